@@ -1,0 +1,49 @@
+import { fileURLToPath } from 'node:url';
+import { defineConfig } from 'vitest/config';
+
+const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+const alias = {
+  'sqs-once/cdk': source('infra/index.ts'),
+  'sqs-once/testing': source('lib/testing/index.ts'),
+  'sqs-once': source('lib/index.ts'),
+};
+
+// These need programs that npm does not install, or minutes; each has a script of its own.
+const slowSuites = ['moto', 'package', 'browser'];
+
+export default defineConfig({
+  test: {
+    maxWorkers: '100%',
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    env: {
+      AWS_ACCESS_KEY_ID: 'local',
+      AWS_SECRET_ACCESS_KEY: 'local',
+      AWS_REGION: 'us-east-1',
+      // A client that a test forgot to point at its own server finds a closed loopback port.
+      AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
+      AWS_EC2_METADATA_DISABLED: 'true',
+      AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+      CDK_DISABLE_CLI_TELEMETRY: 'true',
+      CDK_DISABLE_VERSION_CHECK: 'true',
+    },
+    projects: [
+      {
+        extends: true,
+        resolve: { alias },
+        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: slowSuites.map((name) => `test/${name}/**`) },
+      },
+      {
+        extends: true,
+        resolve: { alias: { ...alias, '@middy/core': 'middy6' } },
+        test: { name: 'middy6', include: ['test/consumer/*.test.ts'] },
+      },
+      ...slowSuites.map((name) => ({
+        extends: true as const,
+        resolve: { alias },
+        test: { name, include: [`test/${name}/**/*.test.ts`], testTimeout: 600_000, fileParallelism: false },
+      })),
+    ],
+  },
+});
