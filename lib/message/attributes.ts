@@ -1,0 +1,67 @@
+import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
+
+/** A message attribute in a form that JSON keeps whole: a binary value is base64 text. */
+export interface Attribute {
+  readonly name: string;
+  readonly type: string;
+  readonly value: string;
+}
+
+export const MAX_ATTRIBUTES = 10;
+export const ID_ATTRIBUTE = 'once.id';
+export const FAILURE_ATTRIBUTE = 'once.failure';
+export const FIRST_SENT_ATTRIBUTE = 'once.firstSentAt';
+const FOLDED_ATTRIBUTE = 'once.attributes';
+
+export function isBinary({ type }: Pick<Attribute, 'type'>): boolean {
+  return type.startsWith('Binary');
+}
+
+export function textAttribute(name: string, value: string): Attribute {
+  return { name, type: 'String', value };
+}
+
+export function attributeValue(attributes: readonly Attribute[], name: string): string | undefined {
+  return attributes.find((attribute) => attribute.name === name)?.value;
+}
+
+/** All but the attributes that we write on each hop. */
+export function sendersAttributes(attributes: readonly Attribute[]): Attribute[] {
+  return attributes.filter(({ name }) => ![ID_ATTRIBUTE, FAILURE_ATTRIBUTE, FIRST_SENT_ATTRIBUTE].includes(name));
+}
+
+/** Joins the sender's attributes and ours. Where ten leave no room, the sender's travel as one. */
+export function fold(senders: readonly Attribute[], ours: readonly Attribute[]): Attribute[] {
+  if (senders.length + ours.length <= MAX_ATTRIBUTES) return [...senders, ...ours];
+  return [textAttribute(FOLDED_ATTRIBUTE, JSON.stringify(senders)), ...ours];
+}
+
+export function unfold(attributes: readonly Attribute[]): Attribute[] {
+  return attributes.flatMap((attribute) => {
+    const folded = attribute.name === FOLDED_ATTRIBUTE && parseFolded(attribute.value);
+    return folded || [attribute];
+  });
+}
+
+function parseFolded(text: string): Attribute[] | undefined {
+  try {
+    const list: Attribute[] = JSON.parse(text);
+    const wellFormed = list.every(({ name, type, value }) => [name, type, value].every((v) => typeof v === 'string'));
+    return wellFormed ? list : undefined;
+  } catch {
+    // Somebody else's attribute of that name stays as it is.
+    return undefined;
+  }
+}
+
+/** The shape that both SQS and SNS take. */
+export function toSdkAttributes(attributes: readonly Attribute[]): Record<string, MessageAttributeValue> {
+  return Object.fromEntries(
+    attributes.map(({ name, type, value }) => [
+      name,
+      isBinary({ type })
+        ? { DataType: type, BinaryValue: Buffer.from(value, 'base64') }
+        : { DataType: type, StringValue: value },
+    ]),
+  );
+}

@@ -1,0 +1,68 @@
+import { type Attribute, attributeValue, ID_ATTRIBUTE } from './attributes.js';
+import { digest } from './fingerprint.js';
+import { isObject, type JsonObject, parseIfJson } from './json.js';
+
+export type Envelope = 'sns' | 'eventbridge' | 's3';
+
+/** EventBridge has no attributes, so our id rides in the detail. */
+export const DETAIL_ID_FIELD = 'onceId';
+
+export function envelopeOf(json: unknown): Envelope | undefined {
+  if (!isObject(json)) return undefined;
+  if (json.Type === 'Notification' && typeof json.TopicArn === 'string' && 'Message' in json) return 'sns';
+  if (typeof json['detail-type'] === 'string' && typeof json.source === 'string' && 'detail' in json)
+    return 'eventbridge';
+  if (isS3TestEvent(json) || s3Records(json)[0]?.eventSource === 'aws:s3') return 's3';
+  return undefined;
+}
+
+export function isS3TestEvent(json: JsonObject): boolean {
+  return json.Event === 's3:TestEvent';
+}
+
+export function s3Records(json: JsonObject): JsonObject[] {
+  return Array.isArray(json.Records) ? json.Records.filter(isObject) : [];
+}
+
+export function snsAttributes(notification: JsonObject): Attribute[] {
+  const attributes = isObject(notification.MessageAttributes) ? notification.MessageAttributes : {};
+  return Object.entries(attributes).flatMap(([name, attribute]) =>
+    isObject(attribute) && typeof attribute.Type === 'string' && typeof attribute.Value === 'string'
+      ? [{ name, type: attribute.Type, value: attribute.Value }]
+      : [],
+  );
+}
+
+/** Goes by the body's shape, not by settings, so that the DLQ tools find the id that the consumer would. */
+export function transportIdOf(messageId: string, body: unknown, attributes: readonly Attribute[]): string {
+  return attributeValue(attributes, ID_ATTRIBUTE) ?? envelopeId(parseIfJson(body)) ?? messageId;
+}
+
+function envelopeId(json: unknown): string | undefined {
+  if (envelopeOf(json) !== 'sns') return eventId(json);
+  const notification = json as JsonObject;
+  return (
+    attributeValue(snsAttributes(notification), ID_ATTRIBUTE) ??
+    eventId(parseIfJson(notification.Message)) ??
+    text(notification.MessageId)
+  );
+}
+
+function eventId(json: unknown): string | undefined {
+  if (!isObject(json)) return undefined;
+  const envelope = envelopeOf(json);
+  if (envelope === 'eventbridge') return text(isObject(json.detail) && json.detail[DETAIL_ID_FIELD]) ?? text(json.id);
+  const [record] = envelope === 's3' ? s3Records(json) : [];
+  return record && s3EventId(record);
+}
+
+/** S3 gives no event id. Only creates and deletes have a sequencer, so the time tells other events apart. */
+function s3EventId({ eventName, eventTime, s3 }: JsonObject): string | undefined {
+  if (!isObject(s3) || !isObject(s3.bucket) || !isObject(s3.object)) return undefined;
+  const { key, versionId, sequencer } = s3.object;
+  return digest(JSON.stringify([s3.bucket.name, key, eventName, versionId, sequencer ?? eventTime].map(text)));
+}
+
+function text(value: unknown): string | undefined {
+  return typeof value === 'string' && value ? value : undefined;
+}

@@ -1,0 +1,29 @@
+import { OnceError } from '../support/errors.js';
+
+export type JsonObject = Record<string, unknown>;
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Passes on what is no longer text: Middy's `event-normalizer` parses bodies in place. */
+export function parseJson(text: unknown, what: string): unknown {
+  if (typeof text !== 'string') return text;
+  try {
+    return JSON.parse(text.replace(/^\uFEFF/, ''));
+  } catch (error) {
+    // The parser's own text quotes the body.
+    const detail = (error as Error).message;
+    throw new OnceError('InvalidMessage', `${what} is not valid JSON. For plain text, set \`format: 'text'\`.`, {
+      detail,
+    });
+  }
+}
+
+export function parseIfJson(text: unknown): unknown {
+  try {
+    return parseJson(text, 'The body');
+  } catch {
+    return undefined;
+  }
+}

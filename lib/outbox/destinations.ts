@@ -1,0 +1,59 @@
+import { isObject } from '../message/json.js';
+import { isFifo, MAX_MESSAGE_BYTES } from '../message/limits.js';
+import type { Destination } from '../store/records.js';
+import { environment, invalidSetting } from '../support/settings.js';
+
+export type Destinations = Readonly<Record<string, Destination>>;
+
+const SNS_DEFAULT_MAX_BYTES = 256 * 1024;
+
+export function resolveDestinations(given: Destinations | undefined): Destinations {
+  const destinations = given ?? fromEnvironment();
+  return Object.fromEntries(Object.entries(destinations).map(([name, value]) => [name, checked(name, value)]));
+}
+
+function fromEnvironment(): object {
+  try {
+    return { ...JSON.parse(environment('ONCE_DESTINATIONS') ?? '{}') };
+  } catch (error) {
+    throw invalidSetting(
+      `ONCE_DESTINATIONS must be JSON such as {"name":{"queueUrl":"…"}}: ${(error as Error).message}`,
+    );
+  }
+}
+
+/** Copies the known fields alone, since the result is stored. */
+function checked(name: string, value: unknown): Destination {
+  const { queueUrl, topicArn, eventBusName, source, detailType, maxBytes } = isObject(value) ? value : {};
+  const limit = Number(maxBytes) > 0 ? { maxBytes: Number(maxBytes) } : {};
+  if (isText(queueUrl) && URL.canParse(queueUrl) && !queueUrl.startsWith('arn:')) return { queueUrl, ...limit };
+  if (isText(topicArn) && topicArn.startsWith('arn:')) return { topicArn, ...limit };
+  if (isText(eventBusName) && isText(source) && isText(detailType)) {
+    if (!source.startsWith('aws.') && detailType.length <= 128) return { eventBusName, source, detailType };
+    throw invalidSetting(
+      `Destination "${name}" needs a source outside "aws." and a detailType of up to 128 characters.`,
+    );
+  }
+  throw invalidSetting(
+    `Destination "${name}" must be { queueUrl }, { topicArn } or { eventBusName, source, detailType }.`,
+  );
+}
+
+function isText(value: unknown): value is string {
+  return typeof value === 'string' && value !== '';
+}
+
+export function addressOf(destination: Destination): string {
+  if ('queueUrl' in destination) return destination.queueUrl;
+  return 'topicArn' in destination ? destination.topicArn : destination.eventBusName;
+}
+
+export function isOrdered(destination: Destination): boolean {
+  return !('eventBusName' in destination) && isFifo(addressOf(destination));
+}
+
+/** For one message, and for one call's messages together. */
+export function maxBytesOf(destination: Destination): number {
+  if ('eventBusName' in destination) return MAX_MESSAGE_BYTES - 1;
+  return destination.maxBytes ?? ('topicArn' in destination ? SNS_DEFAULT_MAX_BYTES : MAX_MESSAGE_BYTES);
+}

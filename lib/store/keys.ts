@@ -1,0 +1,43 @@
+import { digest } from '../message/fingerprint.js';
+
+/** A name has no `#`, so the parts of a key cannot run into each other. */
+export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
+
+export type RecordKind = 'consumer' | 'producer' | 'half' | 'attempts';
+
+// Longer keys are hashed, which keeps a record under the 1 KB that one write unit buys.
+const LONGEST_READABLE_KEY_BYTES = 256;
+// UTF-8 would turn every lone surrogate into the same character.
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+export function recordKey(kind: RecordKind, name: string, key: string): string {
+  const readable = Buffer.byteLength(key) <= LONGEST_READABLE_KEY_BYTES && !LONE_SURROGATE.test(key);
+  return readable ? `${kind}#${name}#${key}` : `${kind}-sha256#${name}#${digest(JSON.stringify(key))}`;
+}
+
+export function outgoingId(pk: string, position: number): string {
+  return digest(`${position}#${pk}`);
+}
+
+export const DUE_INDEX = 'due';
+
+// 5,000 messages a second enter and leave the index: 10,000 writes, at no more than 1,000 a partition.
+const SHARDS = 16;
+
+export const OUTBOX_QUEUE = 'outbox';
+
+export function halfQueue(producer: string): string {
+  return `half#${producer}`;
+}
+
+export function parkedShard(producer: string): string {
+  return `parked#${producer}`;
+}
+
+export function shardOf(queue: string, pk: string): string {
+  return `${queue}#${Buffer.from(digest(pk), 'base64url').readUInt8() % SHARDS}`;
+}
+
+export function allShards(queue: string): string[] {
+  return Array.from({ length: SHARDS }, (_, shard) => `${queue}#${shard}`);
+}

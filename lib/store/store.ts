@@ -1,0 +1,101 @@
+import {
+  BatchGetItemCommand,
+  type DynamoDBClient,
+  GetItemCommand,
+  PutItemCommand,
+  UpdateItemCommand,
+} from '@aws-sdk/client-dynamodb';
+import { jitteredBackoff, sleep } from '../support/time.js';
+import { decodeRecord, encode, type Item, type StoredRecord } from './records.js';
+
+export const MAX_KEYS_PER_READ = 100;
+const READ_ROUNDS = 4;
+
+/** Expressions name attributes as `#name`, since several of ours are reserved words. */
+interface Expressions {
+  readonly update?: string;
+  readonly condition?: string;
+  readonly values: object;
+}
+
+/** The message store's table. Every read is consistent. */
+export class Store {
+  constructor(
+    readonly dynamodb: DynamoDBClient,
+    readonly tableName: string,
+  ) {}
+
+  async read(pk: string): Promise<StoredRecord | undefined> {
+    const { Item } = await this.dynamodb.send(
+      new GetItemCommand({ TableName: this.tableName, Key: { pk: { S: pk } }, ConsistentRead: true }),
+    );
+    return Item && decodeRecord(Item);
+  }
+
+  /**
+   * Reads up to 100 distinct keys. Items come undecoded, so that one of an unknown format fails alone.
+   * A throttled key may be left out: a missing item proves nothing.
+   */
+  async readMany(pks: readonly string[]): Promise<Map<string, Item>> {
+    const found = new Map<string, Item>();
+    let Keys: Item[] = pks.map((pk) => ({ pk: { S: pk } }));
+    for (let round = 0; Keys.length > 0 && round < READ_ROUNDS; round++) {
+      if (round > 0) await sleep(jitteredBackoff(round, 20, 200));
+      const { Responses = {}, UnprocessedKeys = {} } = await this.dynamodb.send(
+        new BatchGetItemCommand({ RequestItems: { [this.tableName]: { Keys, ConsistentRead: true } } }),
+      );
+      for (const item of Object.values(Responses).flat()) found.set(item.pk?.S as string, item);
+      Keys = Object.values(UnprocessedKeys)[0]?.Keys ?? [];
+    }
+    return found;
+  }
+
+  /** Resolves to the item that was replaced, if any, or to false if the condition did not hold. */
+  async put(record: StoredRecord, expressions: Expressions): Promise<{ replaced?: StoredRecord } | false> {
+    const output = await unlessConditionFails(
+      this.dynamodb.send(
+        new PutItemCommand({ ...this.#parameters(expressions), Item: encode(record), ReturnValues: 'ALL_OLD' }),
+      ),
+    );
+    return output && { replaced: output.Attributes && decodeRecord(output.Attributes) };
+  }
+
+  /** Resolves to the attributes that were written, or to false if the condition did not hold. */
+  async update(pk: string, expressions: Expressions & { update: string }): Promise<Item | false> {
+    const output = await unlessConditionFails(
+      this.dynamodb.send(
+        new UpdateItemCommand({
+          ...this.#parameters(expressions),
+          Key: { pk: { S: pk } },
+          UpdateExpression: expressions.update,
+          ReturnValues: 'UPDATED_NEW',
+        }),
+      ),
+    );
+    return output && (output.Attributes ?? {});
+  }
+
+  #parameters({ update, condition, values }: Expressions): {
+    TableName: string;
+    ConditionExpression: string | undefined;
+    ExpressionAttributeNames: Record<string, string>;
+    ExpressionAttributeValues: Item;
+  } {
+    const names = `${update} ${condition}`.match(/#\w+/g) ?? [];
+    return {
+      TableName: this.tableName,
+      ConditionExpression: condition,
+      ExpressionAttributeNames: Object.fromEntries(names.map((name) => [name, name.slice(1)])),
+      ExpressionAttributeValues: encode(values),
+    };
+  }
+}
+
+async function unlessConditionFails<T>(write: Promise<T>): Promise<T | false> {
+  try {
+    return await write;
+  } catch (error) {
+    if ((error as Error).name === 'ConditionalCheckFailedException') return false;
+    throw error;
+  }
+}

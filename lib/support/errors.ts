@@ -1,0 +1,71 @@
+/** Throw this when no retry can help. The message goes to the DLQ at once, with this error's text. */
+export class PermanentError extends Error {
+  override name = 'PermanentError';
+}
+
+/** Throw this to get the message again after `seconds`. It uses up an attempt, like any other failure. */
+export class RetryLater extends Error {
+  override name = 'RetryLater';
+  readonly seconds: number;
+
+  constructor(seconds: number, message = `Retry in ${seconds} s`) {
+    super(message);
+    if (!Number.isFinite(seconds) || seconds < 0)
+      throw new RangeError(`RetryLater needs 0 or more seconds: ${seconds}`);
+    this.seconds = seconds;
+  }
+}
+
+export type ErrorName =
+  | 'CommitUnknown'
+  | 'ConditionFailed'
+  | 'Contended'
+  | 'Contradiction'
+  | 'DeadlineReached'
+  | 'InvalidMessage'
+  | 'InvalidSettings'
+  | 'InvalidTransaction'
+  | 'KeyReused'
+  | 'SendFailed'
+  | 'UnknownFormat'
+  | 'WriteRefused';
+
+interface OnceErrorOptions extends ErrorOptions {
+  readonly permanent?: boolean;
+  readonly detail?: string;
+}
+
+const ALWAYS_PERMANENT: readonly ErrorName[] = ['InvalidMessage', 'InvalidTransaction', 'KeyReused'];
+
+/** An error of our own. As with the AWS SDK, callers tell the kinds apart by `name`. */
+export class OnceError extends Error {
+  override readonly name: ErrorName;
+  readonly permanent: boolean;
+  readonly #detail: string | undefined;
+
+  constructor(name: ErrorName, message: string, options: OnceErrorOptions = {}) {
+    super(message, options);
+    this.name = name;
+    this.permanent = options.permanent ?? ALWAYS_PERMANENT.includes(name);
+    this.#detail = options.detail;
+  }
+
+  /** The text with what may quote a message body. For the dead letter, which holds the body anyway; never for logs. */
+  fullText(): string {
+    return this.#detail ? `${this.message} ${this.#detail}` : this.message;
+  }
+}
+
+/** A thrown object may be a message body, so only a string is quoted. */
+export function toError(thrown: unknown): Error {
+  if (thrown instanceof Error) return thrown;
+  return new Error(typeof thrown === 'string' ? thrown : `A value of type ${typeof thrown} was thrown, not an Error`);
+}
+
+export function errorText(error: Error): string {
+  return `${error.name}: ${error.message}`;
+}
+
+export function clip(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}

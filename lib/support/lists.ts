@@ -1,0 +1,33 @@
+/** Splits in order, so that no chunk has more than `count` items or, unless it is a single item, `bytes` bytes. */
+export function chunks<T>(
+  items: Iterable<T>,
+  count: number,
+  bytes = Number.POSITIVE_INFINITY,
+  sizeOf: (item: T) => number = () => 0,
+): T[][] {
+  const result: T[][] = [];
+  let filled = 0;
+  for (const item of items) {
+    const size = sizeOf(item);
+    const last = result.at(-1);
+    if (last && last.length < count && filled + size <= bytes) {
+      last.push(item);
+      filled += size;
+    } else {
+      result.push([item]);
+      filled = size;
+    }
+  }
+  return result;
+}
+
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}

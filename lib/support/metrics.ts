@@ -1,0 +1,16 @@
+import { writeJsonLine } from './logger.js';
+
+export const METRICS_NAMESPACE = 'sqs-once';
+
+const UNITS: Readonly<Record<string, string>> = { Latency: 'Milliseconds', OldestUnsentSeconds: 'Seconds' };
+
+/** Writes one line in CloudWatch's embedded metric format. */
+export function emitMetrics(
+  dimension: Readonly<Record<string, string>>,
+  values: Readonly<Record<string, number | readonly number[]>>,
+): void {
+  if (process.env.ONCE_METRICS?.trim().toLowerCase() === 'false') return;
+  const Metrics = Object.keys(values).map((Name) => ({ Name, Unit: UNITS[Name] ?? 'Count' }));
+  const directive = { Namespace: METRICS_NAMESPACE, Dimensions: [Object.keys(dimension)], Metrics };
+  writeJsonLine({ _aws: { Timestamp: Date.now(), CloudWatchMetrics: [directive] }, ...dimension, ...values });
+}

@@ -1,0 +1,97 @@
+import { setMaxListeners } from 'node:events';
+import { OnceError } from './errors.js';
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** Between half and all of `first × 2^(round − 1)`, capped. The ranges of two rounds do not overlap below the cap. */
+export function jitteredBackoff(round: number, first: number, cap: number): number {
+  return Math.min(cap, first * 2 ** (round - 1)) * (0.5 + Math.random() / 2);
+}
+
+// Node runs a timer at once if its delay is longer than this.
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export class Deadline {
+  readonly #at: number;
+  readonly #controller = new AbortController();
+  readonly #waiting = new Set<(error: Error) => void>();
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(inMs: number) {
+    this.#at = Date.now() + inMs;
+    this.#timer = setTimeout(() => this.end(), Math.max(0, Math.min(inMs, LONGEST_TIMER_MS)));
+    setMaxListeners(0, this.signal);
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  /** Asks the clock too, since a busy handler can hold the timer up. */
+  get passed(): boolean {
+    return this.signal.aborted || Date.now() >= this.#at;
+  }
+
+  throwIfPassed(): void {
+    if (this.passed) throw deadlineReached();
+  }
+
+  /** Settles as `work` does, or rejects at the deadline. The work itself goes on. */
+  race<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (this.signal.aborted) reject(deadlineReached());
+      else this.#waiting.add(reject);
+      work.then(resolve, reject).finally(() => this.#waiting.delete(reject));
+    });
+  }
+
+  end(): void {
+    this.cancel();
+    const error = deadlineReached();
+    for (const reject of this.#waiting) reject(error);
+    this.#controller.abort(error);
+  }
+
+  /** Stops the timer without aborting anything. */
+  cancel(): void {
+    clearTimeout(this.#timer);
+  }
+}
+
+export function deadlineReached(): OnceError {
+  return new OnceError('DeadlineReached', 'Time ran out. Raise the timeout, or lower the batch size.');
+}
+
+export interface TimeLimited {
+  getRemainingTimeInMillis(): number;
+}
+
+/** Two moments ahead of Lambda's timeout: `stop` to start nothing new, `answer` to return whatever is known. */
+export interface Deadlines {
+  readonly stop: Deadline;
+  readonly answer: Deadline;
+}
+
+export async function withDeadlines<T>(context: TimeLimited, work: (deadlines: Deadlines) => Promise<T>): Promise<T> {
+  const remaining = context.getRemainingTimeInMillis();
+  const reserve = Math.min(remaining / 4, 5000);
+  const stop = new Deadline(remaining - reserve);
+  const answer = new Deadline(remaining - reserve / 4);
+  try {
+    return await work({ stop, answer });
+  } finally {
+    stop.cancel();
+    answer.cancel();
+  }
+}
+
+/** For scheduled work that the next run takes up: running out of time is no error. */
+export function untilDeadline(context: TimeLimited, work: (stop: Deadline) => Promise<void>): Promise<void> {
+  return withDeadlines(context, ({ stop, answer }) =>
+    answer.race(work(stop)).catch((error) => {
+      if (!answer.passed) throw error;
+    }),
+  );
+}
