@@ -1,0 +1,58 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { servicesAt } from './services.js';
+import type { LocalAws, LocalServices } from './types.js';
+import { answer } from './wire.js';
+
+/** Above DynamoDB's 16 MB, the largest request that any of the services takes. */
+const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
+
+/** Serves DynamoDB, SQS, SNS and EventBridge on one loopback port: `port`, or else a free one. */
+export async function startLocalAws({ port = 0 }: { port?: number } = {}): Promise<LocalAws> {
+  // Closing idle connections would race with clients that are about to reuse them.
+  const server = createServer({ keepAliveTimeout: 0, noDelay: true });
+  await once(server.listen({ port, host: '127.0.0.1', backlog: 4096 }), 'listening');
+
+  const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const services = servicesAt(endpoint);
+  const { region, credentials } = services.clientConfig;
+  const stopServices = services.stop;
+  server.on('request', (request, response) => serve(services, request, response).catch(() => response.destroy()));
+
+  return Object.assign(services, {
+    endpoint,
+    env: {
+      AWS_ENDPOINT_URL: endpoint,
+      AWS_REGION: region,
+      AWS_ACCESS_KEY_ID: credentials.accessKeyId,
+      AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
+      AWS_EC2_METADATA_DISABLED: 'true',
+    },
+    async stop(): Promise<void> {
+      await stopServices();
+      await new Promise((resolve) => server.close(resolve).closeAllConnections());
+    },
+  });
+}
+
+async function serve(services: LocalServices, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { headers } = request;
+  const refuse = (status: number, message: string): void => {
+    response.writeHead(status, { 'content-type': 'text/plain', connection: 'close' }).end(message);
+  };
+  // Any web page can post to a loopback port, directly or by pointing its own host name at it.
+  if (headers.origin !== undefined || !/^(127\.0\.0\.1|localhost)(:\d+)?$/i.test(headers.host ?? '')) {
+    return refuse(403, 'The local services answer AWS clients at 127.0.0.1 or localhost, and no web page.');
+  }
+  if (request.method !== 'POST' || headers['content-length'] === undefined) {
+    return refuse(400, 'The local services take POST requests from DynamoDB, SQS, SNS and EventBridge clients.');
+  }
+  if (Number(headers['content-length']) > MAX_REQUEST_BYTES) return refuse(413, 'The request is over 32 MB.');
+
+  const gone = new AbortController();
+  response.on('close', () => response.writableEnded || gone.abort());
+  const reply = await answer(services.send, { headers, body: await text(request) }, gone.signal);
+  response.writeHead(reply.statusCode, { ...reply.headers, 'content-length': reply.body.length }).end(reply.body);
+}
