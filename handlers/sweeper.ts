@@ -1,0 +1,1 @@
+export { sweeperHandler as handler } from 'sqs-once';

@@ -1,0 +1,132 @@
+import { CfnOutput, Duration, Stack } from 'aws-cdk-lib';
+import { type Alarm, AlarmStatusWidget, Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
+import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import type { IQueue } from 'aws-cdk-lib/aws-sqs';
+import type { Construct } from 'constructs';
+import { createAlarm, MINUTE, runtimeMetric } from './monitoring.js';
+
+export interface MonitoringProps {
+  /**
+   * Hears the consumer's alarms.
+   * @default - the store's topic
+   */
+  readonly alarmTopic?: ITopic;
+  /**
+   * An alarm rings when the queue's oldest message is this old.
+   * @default Duration.hours(1)
+   */
+  readonly maxMessageAge?: Duration;
+  /**
+   * Whether to create a CloudWatch dashboard.
+   * @default true
+   */
+  readonly dashboard?: boolean;
+}
+
+export interface ConsumerAlarms {
+  readonly deadLetters: Alarm;
+  readonly oldestMessage: Alarm;
+  readonly functionErrors: Alarm;
+}
+
+interface Consumer extends Construct {
+  readonly consumerName: string;
+  readonly queue: IQueue;
+  readonly deadLetterQueue: IQueue;
+  readonly function: LambdaFunction;
+}
+
+export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge = Duration.hours(1)): ConsumerAlarms {
+  const { consumerName, queue, deadLetterQueue } = consumer;
+  return {
+    deadLetters: createAlarm(consumer, 'DeadLetters', topic, {
+      alarmDescription:
+        `${consumerName} has dead letters. ` +
+        `Run: sqs-once dlq summary --stack ${Stack.of(consumer).stackName} --consumer ${consumerName}`,
+      // NumberOfMessagesSent would miss what the redrive policy moves.
+      metric: deadLetterQueue.metricApproximateNumberOfMessagesVisible({ period: MINUTE }),
+    }),
+    oldestMessage: createAlarm(consumer, 'OldestMessage', topic, {
+      alarmDescription: `${consumerName} is falling behind or has stopped.`,
+      metric: queue.metricApproximateAgeOfOldestMessage(),
+      threshold: maxAge.toSeconds(),
+    }),
+    functionErrors: createAlarm(consumer, 'FunctionErrors', topic, {
+      alarmDescription: `Whole invocations of ${consumerName} fail: a crash, a timeout or a bad setting. See its log.`,
+      metric: consumer.function.metricErrors(),
+    }),
+  };
+}
+
+export function createDashboard(consumer: Consumer, alarms: ConsumerAlarms): Dashboard {
+  const { consumerName, queue, deadLetterQueue } = consumer;
+  const dimension = { Consumer: consumerName };
+  const outcomes = ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts'];
+  const graph = { width: 12, period: MINUTE, leftYAxis: { min: 0 } };
+  return new Dashboard(consumer, 'Dashboard', {
+    widgets: [
+      [new AlarmStatusWidget({ title: consumerName, alarms: Object.values(alarms), width: 24, height: 2 })],
+      [
+        new GraphWidget({
+          ...graph,
+          title: 'Outcomes',
+          left: outcomes.map((name) => runtimeMetric(dimension, name, { period: MINUTE })),
+        }),
+        new GraphWidget({
+          ...graph,
+          title: 'Latency since sent',
+          left: ['p50', 'p99'].map((statistic) =>
+            runtimeMetric(dimension, 'Latency', { statistic, label: statistic, period: MINUTE }),
+          ),
+        }),
+      ],
+      [
+        new GraphWidget({
+          ...graph,
+          title: 'Queue',
+          left: [queue.metricApproximateNumberOfMessagesVisible({ label: 'Waiting', period: MINUTE })],
+          right: [queue.metricApproximateAgeOfOldestMessage({ label: 'Oldest', period: MINUTE })],
+        }),
+        new GraphWidget({
+          ...graph,
+          title: 'DLQ depth',
+          left: [deadLetterQueue.metricApproximateNumberOfMessagesVisible({ label: 'Dead letters', period: MINUTE })],
+        }),
+      ],
+      [
+        new LogQueryWidget({
+          title: 'Recent dead letters',
+          width: 24,
+          logGroupNames: [consumer.function.logGroup.logGroupName],
+          queryLines: [
+            `filter outcome = 'dead-lettered' and consumer = '${consumerName}'`,
+            'fields @timestamp, reason, errorName, errorMessage, key, attempt, messageId',
+            'sort @timestamp desc',
+            'limit 50',
+          ],
+        }),
+      ],
+    ],
+  });
+}
+
+export function linkToConsole(consumer: Consumer, dashboard: Dashboard | undefined): void {
+  const { region, urlSuffix } = Stack.of(consumer);
+  const { env, queueName } = consumer.deadLetterQueue;
+  const page = (path: string): string => `https://${consoleHost(region)}/${path}/home?region=${region}`;
+  new CfnOutput(consumer, 'DeadLetterQueueLink', {
+    description: `The DLQ of ${consumer.consumerName} in the AWS console`,
+    value: `${page('sqs/v3')}#/queues/https%3A%2F%2Fsqs.${region}.${urlSuffix}%2F${env.account}%2F${queueName}`,
+  });
+  if (!dashboard) return;
+  new CfnOutput(consumer, 'DashboardLink', {
+    description: `The dashboard of ${consumer.consumerName} in the AWS console`,
+    value: `${page('cloudwatch')}#dashboards/dashboard/${dashboard.dashboardName}`,
+  });
+}
+
+function consoleHost(region: string): string {
+  if (region.startsWith('cn-')) return 'console.amazonaws.cn';
+  return region.startsWith('us-gov-') ? 'console.amazonaws-us-gov.com' : 'console.aws.amazon.com';
+}

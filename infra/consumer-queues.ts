@@ -1,0 +1,190 @@
+import { Annotations, Duration, RemovalPolicy, Stack, Token } from 'aws-cdk-lib';
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import { CfnQueue, type IQueue, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
+import { Construct } from 'constructs';
+import type { Limits } from './consumer-limits.js';
+import { checkSame, refuse } from './refusals.js';
+
+export interface QueueingProps {
+  /**
+   * Creates FIFO queues.
+   * @default - the type of `queue`, else false
+   */
+  readonly fifo?: boolean;
+  /**
+   * Your own source queue. Its settings are checked, and it gains a redrive policy if it has none.
+   * @default - a new queue
+   */
+  readonly queue?: IQueue;
+  /**
+   * Your own dead-letter queue.
+   * @default - the one in the redrive policy of `queue`, else a new queue
+   */
+  readonly deadLetterQueue?: IQueue;
+  /**
+   * Where new queues are created, such as a stack of stateful resources.
+   * @default - the consumer; a new DLQ for your own `queue` goes beside that queue
+   */
+  readonly queueScope?: Construct;
+  /**
+   * Encrypts new queues.
+   * @default - the key of `queue` if it has one, else keys that SQS manages
+   */
+  readonly encryptionKey?: IKey;
+  /**
+   * What happens to new queues, and the messages in them, when they leave the stack.
+   * @default RemovalPolicy.RETAIN
+   */
+  readonly removalPolicy?: RemovalPolicy;
+}
+
+export interface Queues {
+  readonly queue: IQueue;
+  readonly deadLetterQueue: IQueue;
+  /** The longest that a message can stay in the one and then the other. */
+  readonly retentionSeconds: number;
+}
+
+const LONGEST_RETENTION = Duration.days(14);
+const SQS_DEFAULTS = { visibilityTimeout: 30, messageRetentionPeriod: 345_600, maximumMessageSize: 1_048_576 };
+// The cap of the runtime's default backoff.
+const LONGEST_BACKOFF_SECONDS = 900;
+
+export function provideQueues(scope: Construct, props: QueueingProps, fifo: boolean, limits: Limits): Queues {
+  const { queue: given, queueScope } = props;
+  // A redrive policy that pointed from the queue's stack into the consumer's would be a cycle.
+  const home = queueScope ? new Construct(queueScope, `${scope.node.id}Queues`) : (given ?? scope);
+  const encryptionMasterKey = props.encryptionKey ?? given?.encryptionMasterKey;
+  const shared: QueueProps = {
+    fifo,
+    retentionPeriod: LONGEST_RETENTION,
+    encryption: encryptionMasterKey ? QueueEncryption.KMS : QueueEncryption.SQS_MANAGED,
+    encryptionMasterKey,
+    enforceSSL: true,
+    removalPolicy: props.removalPolicy ?? RemovalPolicy.RETAIN,
+  };
+
+  if (given && !resourceOf(given) && !props.deadLetterQueue) {
+    refuse(scope, 'queue is imported, so its redrive policy is out of reach. Pass that DLQ as deadLetterQueue.');
+  }
+  const deadLetterQueue =
+    props.deadLetterQueue ?? redriveOf(given)?.queue ?? new Queue(home, 'DeadLetterQueue', shared);
+  const queue =
+    given ??
+    new Queue(home, 'Queue', {
+      ...shared,
+      visibilityTimeout: Duration.seconds(limits.visibilitySeconds),
+      deadLetterQueue: { queue: deadLetterQueue, maxReceiveCount: limits.maxReceiveCount },
+    });
+
+  checkPair(scope, queue, deadLetterQueue, fifo);
+  checkSource(scope, queue, limits);
+  ensureRedrive(scope, queue, deadLetterQueue, limits);
+  return { queue, deadLetterQueue, retentionSeconds: retentionOf(queue) + retentionOf(deadLetterQueue) };
+}
+
+function checkPair(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, fifo: boolean): void {
+  const type = (isFifo: boolean): string => (isFifo ? 'FIFO' : 'standard');
+  if (queue.fifo !== fifo) refuse(scope, `fifo is ${fifo}, but queue is ${type(queue.fifo)}. Remove fifo.`);
+  if (deadLetterQueue.fifo !== fifo) {
+    refuse(scope, `deadLetterQueue is ${type(!fifo)} and the queue ${type(fifo)}. Use a ${type(fifo)} DLQ.`);
+  }
+  if (deadLetterQueue.queueArn === queue.queueArn) {
+    refuse(scope, 'deadLetterQueue is the queue itself. Use another queue.');
+  }
+  checkSame(scope, 'region', 'queue', queue);
+  checkSame(scope, 'region', 'deadLetterQueue', deadLetterQueue);
+
+  // The redrive policy keeps a standard message's first enqueue time, so it could expire on arrival.
+  const retention = setting(queue, 'messageRetentionPeriod') ?? 0;
+  if (retentionOf(deadLetterQueue) < retention) {
+    refuse(
+      scope,
+      `deadLetterQueue keeps messages for ${retentionOf(deadLetterQueue)} s, less than the queue's ${retention} s. ` +
+        'Set its retentionPeriod to Duration.days(14).',
+    );
+  }
+  const size = setting(queue, 'maximumMessageSize') ?? 0;
+  const deadLetterSize = setting(deadLetterQueue, 'maximumMessageSize') ?? size;
+  if (deadLetterSize < size) {
+    refuse(
+      scope,
+      `deadLetterQueue takes ${deadLetterSize} bytes, less than the queue's ${size}. Remove its maxMessageSizeBytes.`,
+    );
+  }
+}
+
+function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
+  const { timeoutSeconds, windowSeconds, visibilitySeconds, maxReceiveCount } = limits;
+  const visibility = setting(queue, 'visibilityTimeout');
+  if (visibility !== undefined && visibility < visibilitySeconds) {
+    refuse(
+      scope,
+      `The queue's visibility timeout is ${visibility} s, too short for a timeout of ${timeoutSeconds} s and a ` +
+        `batching window of ${windowSeconds} s. Set its visibilityTimeout to at least ${visibilitySeconds} s.`,
+    );
+  }
+
+  const receives = Math.max(maxReceiveCount, redriveOf(queue)?.maxReceiveCount ?? 0);
+  const retrySeconds = receives * Math.max(visibility ?? visibilitySeconds, LONGEST_BACKOFF_SECONDS);
+  if (retentionOf(queue) < retrySeconds) {
+    const fix =
+      retrySeconds <= LONGEST_RETENTION.toSeconds()
+        ? 'Set its retentionPeriod to Duration.days(14).'
+        : 'Lower maxAttempts, maxReceiveCount or the visibility timeout.';
+    refuse(
+      scope,
+      `The queue keeps messages for ${retentionOf(queue)} s, but ${receives} receives can take ${retrySeconds} s, ` +
+        `so a failing message would expire before it reached the DLQ. ${fix}`,
+    );
+  }
+
+  if (visibility === undefined) {
+    Annotations.of(scope).addWarningV2(
+      'sqs-once:uncheckedQueue',
+      `The settings of this queue cannot be read at synth. It needs a visibility timeout of at least ` +
+        `${visibilitySeconds} s, a retention of at least ${retrySeconds} s, and a redrive policy to ` +
+        `deadLetterQueue with a maxReceiveCount of at least ${maxReceiveCount}.`,
+    );
+  }
+}
+
+function ensureRedrive(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, limits: Limits): void {
+  const resource = resourceOf(queue);
+  if (!resource) return;
+  const { maxReceiveCount, attemptReceives } = limits;
+  resource.redrivePolicy ??= { deadLetterTargetArn: deadLetterQueue.queueArn, maxReceiveCount };
+
+  const stack = Stack.of(queue);
+  const policy = stack.resolve(resource.redrivePolicy);
+  if (JSON.stringify(policy.deadLetterTargetArn) !== JSON.stringify(stack.resolve(deadLetterQueue.queueArn))) {
+    refuse(scope, "The queue's redrive policy names another DLQ than deadLetterQueue. Pass that one.");
+  }
+  if (policy.maxReceiveCount <= attemptReceives) {
+    refuse(
+      scope,
+      `The queue's maxReceiveCount is ${policy.maxReceiveCount}, but a message may need ${attemptReceives} receives ` +
+        `for its attempts. Set it to ${maxReceiveCount}, or lower maxAttempts.`,
+    );
+  }
+}
+
+function resourceOf({ node: { defaultChild } }: IQueue): CfnQueue | undefined {
+  return CfnQueue.isCfnQueue(defaultChild) ? defaultChild : undefined;
+}
+
+function redriveOf(queue: IQueue | undefined): Queue['deadLetterQueue'] {
+  return queue instanceof Queue ? queue.deadLetterQueue : undefined;
+}
+
+/** Undefined for an imported queue, and for a value that is known only at deployment. */
+function setting(queue: IQueue, name: keyof typeof SQS_DEFAULTS): number | undefined {
+  const resource = resourceOf(queue);
+  const value = resource && (resource[name] ?? SQS_DEFAULTS[name]);
+  return Token.isUnresolved(value) ? undefined : value;
+}
+
+/** Where it is unknown, the longest: a dedup record may live too long, never too short. */
+function retentionOf(queue: IQueue): number {
+  return setting(queue, 'messageRetentionPeriod') ?? LONGEST_RETENTION.toSeconds();
+}

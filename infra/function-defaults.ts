@@ -1,0 +1,40 @@
+import { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import { ManagedPolicy, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import { Architecture, type FunctionOptions, type FunctionProps, Runtime } from 'aws-cdk-lib/aws-lambda';
+import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
+import type { Construct } from 'constructs';
+
+export const DEFAULT_TIMEOUT = Duration.seconds(30);
+
+export type FunctionSettings = FunctionOptions & { readonly runtime?: Runtime };
+
+/** Creates the function's log group and role beside it, unless the settings bring their own. */
+export function withDefaults(scope: Construct, id: string, settings: FunctionSettings): Omit<FunctionProps, 'code'> {
+  const logGroup =
+    settings.logGroup ??
+    new LogGroup(scope, `${id}Logs`, { retention: RetentionDays.ONE_MONTH, removalPolicy: RemovalPolicy.DESTROY });
+  let role = settings.role;
+  if (!role) {
+    // CDK's default role may write to every log group of the account.
+    role = new Role(scope, `${id}Role`, { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+    role.addToPrincipalPolicy(
+      new PolicyStatement({
+        actions: ['logs:CreateLogStream', 'logs:PutLogEvents'],
+        resources: [logGroup.logGroupRef.logGroupArn],
+      }),
+    );
+    if (settings.vpc) {
+      role.addManagedPolicy(ManagedPolicy.fromAwsManagedPolicyName('service-role/AWSLambdaVPCAccessExecutionRole'));
+    }
+  }
+  return {
+    ...settings,
+    handler: 'index.handler',
+    runtime: settings.runtime ?? Runtime.NODEJS_24_X,
+    architecture: settings.architecture ?? Architecture.ARM_64,
+    memorySize: settings.memorySize ?? 512,
+    timeout: settings.timeout ?? DEFAULT_TIMEOUT,
+    logGroup,
+    role,
+  };
+}

@@ -1,0 +1,108 @@
+import { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import type { Alarm, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
+import { AttributeType, BillingMode, ProjectionType, Table, TableEncryption } from 'aws-cdk-lib/aws-dynamodb';
+import type { IKey } from 'aws-cdk-lib/aws-kms';
+import { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import { Construct } from 'constructs';
+import { DUE_INDEX } from '../lib/store/keys.js';
+import { sweeperCode } from './bundled-code.js';
+import { type FunctionSettings, withDefaults } from './function-defaults.js';
+import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
+import { noSuccessfulRun, runEveryMinute, SCHEDULED_TIMEOUT } from './schedule.js';
+import { grantQueryDue, grantTable, TABLE_ACTIONS } from './table-grants.js';
+
+export interface MessageStoreProps {
+  /**
+   * Encrypts the table, which holds outgoing messages until they are sent.
+   * @default - a key that DynamoDB owns
+   */
+  readonly encryptionKey?: IKey;
+  /**
+   * What happens to the table when it leaves the stack. A new, empty table lets old messages be applied again.
+   * @default RemovalPolicy.RETAIN
+   */
+  readonly removalPolicy?: RemovalPolicy;
+  /**
+   * Hears the alarms of the store, and of its consumers and producers.
+   * @default - the alarms have no action
+   */
+  readonly alarmTopic?: ITopic;
+  /**
+   * The sweeper's alarm rings when an outgoing message has been unsent for this long.
+   * @default Duration.minutes(5)
+   */
+  readonly maxUnsentAge?: Duration;
+  /** Further props of the sweeper's function, such as `vpc`. */
+  readonly sweeperProps?: Omit<FunctionSettings, 'role' | 'timeout'>;
+}
+
+/** The table of dedup records, outgoing messages and half messages, and the sweeper that sends what is overdue. */
+export class MessageStore extends Construct {
+  readonly table: Table;
+  readonly sweeper: LambdaFunction;
+  readonly removalPolicy: RemovalPolicy;
+  readonly alarmTopic: ITopic | undefined;
+  readonly alarms: { readonly oldestUnsent: Alarm; readonly sweeperFailing: Alarm };
+
+  constructor(scope: Construct, id: string, props: MessageStoreProps = {}) {
+    super(scope, id);
+    this.removalPolicy = props.removalPolicy ?? RemovalPolicy.RETAIN;
+    this.alarmTopic = props.alarmTopic;
+    this.table = this.createTable(props.encryptionKey);
+    this.sweeper = this.createSweeper(props.sweeperProps);
+    this.alarms = {
+      oldestUnsent: createAlarm(this, 'OldestUnsent', this.alarmTopic, {
+        alarmDescription: 'Committed messages are not reaching their destination. Run: sqs-once outbox list',
+        // A failing record backs off for up to ten minutes, so a shorter period would clear the alarm in between.
+        metric: this.metric('OldestUnsentSeconds', { period: Duration.minutes(15) }),
+        threshold: (props.maxUnsentAge ?? Duration.minutes(5)).toSeconds(),
+      }),
+      sweeperFailing: createAlarm(
+        this,
+        'SweeperFailing',
+        this.alarmTopic,
+        noSuccessfulRun(this.sweeper, 'No sweep has succeeded for ten minutes, so unsent messages wait. See its log.'),
+      ),
+    };
+    describeForTools(this, 'store', { tableName: this.table.tableName });
+  }
+
+  /** The sum by default; for `OldestUnsentSeconds`, the maximum. */
+  metric(name: 'Sent' | 'SendFailures' | 'OldestUnsentSeconds', options?: MetricOptions): Metric {
+    return runtimeMetric({ Store: this.table.tableName }, name, options);
+  }
+
+  private createTable(encryptionKey: IKey | undefined): Table {
+    const table = new Table(this, 'Table', {
+      partitionKey: { name: 'pk', type: AttributeType.STRING },
+      billingMode: BillingMode.PAY_PER_REQUEST,
+      timeToLiveAttribute: 'expiresAt',
+      pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+      removalPolicy: this.removalPolicy,
+      ...(encryptionKey && { encryption: TableEncryption.CUSTOMER_MANAGED, encryptionKey }),
+    });
+    table.addGlobalSecondaryIndex({
+      indexName: DUE_INDEX,
+      partitionKey: { name: 'dueShard', type: AttributeType.STRING },
+      sortKey: { name: 'dueAt', type: AttributeType.NUMBER },
+      projectionType: ProjectionType.KEYS_ONLY,
+    });
+    return table;
+  }
+
+  private createSweeper(settings: MessageStoreProps['sweeperProps']): LambdaFunction {
+    const sweeper = new LambdaFunction(this, 'Sweeper', {
+      description: 'Sends the outgoing messages of sqs-once that are overdue',
+      ...withDefaults(this, 'Sweeper', { ...settings, timeout: SCHEDULED_TIMEOUT }),
+      code: sweeperCode(this),
+    });
+    sweeper.addEnvironment('ONCE_TABLE', this.table.tableName);
+    // The role carries policies that outlive their stacks (see SweeperAccess), and IAM will not delete such a role.
+    sweeper.role?.applyRemovalPolicy(this.removalPolicy);
+    grantTable(this.table, sweeper, TABLE_ACTIONS.sweep);
+    grantQueryDue(this.table, sweeper);
+    runEveryMinute(this, sweeper);
+    return sweeper;
+  }
+}

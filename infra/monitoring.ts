@@ -1,0 +1,54 @@
+import { CfnOutput, Duration, Stack } from 'aws-cdk-lib';
+import {
+  Alarm,
+  type AlarmProps,
+  ComparisonOperator,
+  Metric,
+  type MetricOptions,
+  TreatMissingData,
+} from 'aws-cdk-lib/aws-cloudwatch';
+import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import type { Construct } from 'constructs';
+import { METRICS_NAMESPACE } from '../lib/support/metrics.js';
+
+export const MINUTE = Duration.minutes(1);
+
+const STATISTICS: Readonly<Record<string, string>> = {
+  Latency: 'p99',
+  OldestUnsentSeconds: 'Maximum',
+  Parked: 'Maximum',
+};
+
+/** One of the metrics that the runtime writes to its log. */
+export function runtimeMetric(
+  dimensionsMap: Record<string, string>,
+  metricName: string,
+  options?: MetricOptions,
+): Metric {
+  const statistic = STATISTICS[metricName] ?? 'Sum';
+  return new Metric({ namespace: METRICS_NAMESPACE, metricName, dimensionsMap, statistic, ...options });
+}
+
+export type AlarmSettings = Pick<AlarmProps, 'metric' | 'alarmDescription'> & Partial<AlarmProps>;
+
+/** Unless the settings say otherwise, it rings at one data point of 1 or more. */
+export function createAlarm(scope: Construct, id: string, topic: ITopic | undefined, settings: AlarmSettings): Alarm {
+  const alarm = new Alarm(scope, id, {
+    threshold: 1,
+    evaluationPeriods: 1,
+    comparisonOperator: ComparisonOperator.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
+    treatMissingData: TreatMissingData.NOT_BREACHING,
+    ...settings,
+  });
+  if (topic) alarm.addAlarmAction(new SnsAction(topic));
+  return alarm;
+}
+
+/** The `sqs-once` command finds a stack's parts by parsing its outputs' values. */
+export function describeForTools(scope: Construct, sqsOnce: string, facts: Record<string, string | number>): void {
+  new CfnOutput(scope, 'Manifest', {
+    description: `The ${sqsOnce}, for the sqs-once command`,
+    value: Stack.of(scope).toJsonString({ sqsOnce, ...facts }),
+  });
+}

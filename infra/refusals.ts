@@ -1,0 +1,34 @@
+import { type IResource, Stack, Token } from 'aws-cdk-lib';
+import type { IConstruct } from 'constructs';
+import { NAME_PATTERN } from '../lib/store/keys.js';
+
+export function refuse(scope: IConstruct, problem: string): never {
+  throw new Error(`${scope.node.path}: ${problem}`);
+}
+
+export function checkName(scope: IConstruct, prop: string, name: string): void {
+  if (typeof name === 'string' && NAME_PATTERN.test(name)) return;
+  refuse(
+    scope,
+    `${prop} is ${JSON.stringify(name)}. Use a fixed text of 1 to 64 ASCII letters, digits, "_", "." or "-" ` +
+      'that starts with a letter or digit.',
+  );
+}
+
+export function checkRange(scope: IConstruct, prop: string, value: number, least: number, most: number): void {
+  if (Number.isInteger(value) && value >= least && value <= most) return;
+  const shown = Token.isUnresolved(value) ? 'not known until deployment' : value;
+  refuse(scope, `${prop} is ${shown}. Set it to a whole number from ${least} to ${most}.`);
+}
+
+/** Passes when either side is known only at deployment. */
+export function checkSame(scope: IConstruct, part: 'account' | 'region', label: string, resource: IResource): void {
+  const [ours, theirs] = [Stack.of(scope)[part], resource.env[part]];
+  if (ours === theirs || Token.isUnresolved(ours) || Token.isUnresolved(theirs)) return;
+  refuse(scope, `${label} is in ${part} ${theirs} and this stack in ${ours}. Put both in one ${part}.`);
+}
+
+/** The other constructs of a class, in every stack of the app. */
+export function othersInApp<T extends IConstruct>(self: T, type: abstract new (...args: never[]) => T): T[] {
+  return self.node.root.node.findAll().filter((other): other is T => other !== self && other instanceof type);
+}

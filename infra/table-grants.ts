@@ -1,0 +1,29 @@
+import type { ITable } from 'aws-cdk-lib/aws-dynamodb';
+import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
+import { DUE_INDEX } from '../lib/store/keys.js';
+
+/** A transaction has no IAM action of its own: each of its items needs the action of its kind. */
+export const TABLE_ACTIONS = {
+  business: ['DescribeTable', 'GetItem', 'PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'],
+  store: ['GetItem', 'BatchGetItem', 'PutItem', 'UpdateItem'],
+  sweep: ['GetItem', 'BatchGetItem', 'UpdateItem'],
+  inspect: ['GetItem', 'BatchGetItem'],
+} as const;
+
+/** CDK's own table grants add Scan, batch writes, streams and every index. */
+export function grantTable(table: ITable, grantee: IGrantable, actions: readonly string[]): Grant {
+  table.encryptionKey?.grant(grantee, 'kms:Decrypt', 'kms:DescribeKey', 'kms:Encrypt', 'kms:GenerateDataKey');
+  return Grant.addToPrincipal({
+    grantee,
+    actions: actions.map((action) => `dynamodb:${action}`),
+    resourceArns: [table.tableArn],
+  });
+}
+
+export function grantQueryDue(store: ITable, grantee: IGrantable): void {
+  Grant.addToPrincipal({
+    grantee,
+    actions: ['dynamodb:Query'],
+    resourceArns: [`${store.tableArn}/index/${DUE_INDEX}`],
+  });
+}

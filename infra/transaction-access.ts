@@ -1,0 +1,96 @@
+import { Stack } from 'aws-cdk-lib';
+import { CfnGlobalTable, type ITable, Table } from 'aws-cdk-lib/aws-dynamodb';
+import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
+import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import type { Construct } from 'constructs';
+import { type Destination, resolveTarget, type Target } from './destinations.js';
+import type { MessageStore } from './message-store.js';
+import { checkSame, refuse } from './refusals.js';
+import { grantSweeper } from './sweeper-access.js';
+import { grantTable, TABLE_ACTIONS } from './table-grants.js';
+
+export interface TransactionProps {
+  /** Holds the dedup records and outgoing messages. */
+  readonly store: MessageStore;
+  /**
+   * The business tables, by the environment variable that gets each one's name. Grants what `tx` needs.
+   * @default - none
+   */
+  readonly tables?: Readonly<Record<string, ITable>>;
+  /**
+   * Where messages may be published, by the name that the code uses. Grants the function and the sweeper.
+   * @default - none
+   */
+  readonly destinations?: Readonly<Record<string, Destination>>;
+}
+
+const TABLE_VARIABLE = /^(?!ONCE_)[A-Za-z]\w+$/;
+
+/** What consumers and producers share: the settings and permissions of code that commits transactions. */
+export class TransactionAccess {
+  readonly environment: Readonly<Record<string, string>>;
+  private readonly store: MessageStore;
+  private readonly tables: readonly ITable[];
+  private readonly targets: readonly Target[];
+
+  constructor(
+    scope: Construct,
+    { store, tables = {}, destinations = {} }: TransactionProps,
+    settings: Readonly<Record<string, string>>,
+  ) {
+    checkTable(scope, 'store', store.table);
+    for (const [variable, table] of Object.entries(tables)) {
+      if (!TABLE_VARIABLE.test(variable)) {
+        refuse(scope, `tables has the key "${variable}". Use a variable name, such as ORDERS_TABLE, outside ONCE_*.`);
+      }
+      checkTable(scope, `tables.${variable}`, table);
+    }
+    const targets = Object.entries(destinations).map(([name, to]) => [name, resolveTarget(scope, name, to)] as const);
+    for (const [, target] of targets) grantSweeper(scope, store, target);
+
+    this.store = store;
+    this.tables = Object.values(tables);
+    this.targets = targets.map(([, target]) => target);
+    this.environment = {
+      ...Object.fromEntries(Object.entries(tables).map(([variable, table]) => [variable, table.tableName])),
+      ...settings,
+      ONCE_TABLE: store.table.tableName,
+      ONCE_DESTINATIONS: Stack.of(scope).toJsonString(
+        Object.fromEntries(targets.map(([name, target]) => [name, target.address])),
+      ),
+    };
+  }
+
+  grant(grantee: IGrantable): Grant {
+    for (const table of this.tables) grantTable(table, grantee, TABLE_ACTIONS.business);
+    for (const target of this.targets) target.grantSend(grantee);
+    return grantTable(this.store.table, grantee, TABLE_ACTIONS.store);
+  }
+
+  connect(target: LambdaFunction): void {
+    for (const [variable, value] of Object.entries(this.environment)) target.addEnvironment(variable, value);
+    this.grant(target);
+  }
+}
+
+function checkTable(scope: Construct, label: string, table: ITable): void {
+  checkSame(scope, 'account', label, table);
+  checkSame(scope, 'region', label, table);
+  // Replicas can still be added after this, so they are counted when the app is synthesised.
+  scope.node.addValidation({
+    validate(): string[] {
+      const regions = regionCount(table);
+      if (regions === 1) return [];
+      return [
+        `${label} is a global table in ${regions} Regions, where a transaction is atomic in one alone and ` +
+          'the last writer wins. Use a table without replicas.',
+      ];
+    },
+  });
+}
+
+function regionCount(table: ITable): number {
+  const { defaultChild } = table.node;
+  if (CfnGlobalTable.isCfnGlobalTable(defaultChild)) return Stack.of(table).resolve(defaultChild.replicas).length;
+  return 1 + (table instanceof Table ? (table.regions?.length ?? 0) : 0);
+}

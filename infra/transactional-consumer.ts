@@ -1,0 +1,140 @@
+import { Duration } from 'aws-cdk-lib';
+import type { Dashboard, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
+import type { Grant, IGrantable, IPrincipal } from 'aws-cdk-lib/aws-iam';
+import type { EventSourceMapping } from 'aws-cdk-lib/aws-lambda';
+import type { IQueue } from 'aws-cdk-lib/aws-sqs';
+import { Construct } from 'constructs';
+import { BundledFunction, type BundledFunctionOptions } from './bundled-function.js';
+import { checkConcurrency, deriveLimits, type LimitProps } from './consumer-limits.js';
+import {
+  type ConsumerAlarms,
+  createConsumerAlarms,
+  createDashboard,
+  linkToConsole,
+  type MonitoringProps,
+} from './consumer-monitoring.js';
+import { provideQueues, type QueueingProps } from './consumer-queues.js';
+import { grantSendToQueue } from './destinations.js';
+import type { MessageStore } from './message-store.js';
+import { describeForTools, runtimeMetric } from './monitoring.js';
+import { checkName, othersInApp, refuse } from './refusals.js';
+import { grantTable, TABLE_ACTIONS } from './table-grants.js';
+import { TransactionAccess, type TransactionProps } from './transaction-access.js';
+
+export interface TransactionalConsumerProps extends TransactionProps, QueueingProps, LimitProps, MonitoringProps {
+  /** Names the dedup scope. Under a new name, every message counts as new. */
+  readonly consumerName: string;
+  /** The handler's source file: absolute, or from the directory of cdk.json. */
+  readonly entry: string;
+  /**
+   * How much longer than its time in the queue and the DLQ a message is still known as a duplicate.
+   * @default Duration.days(30)
+   */
+  readonly replayWindow?: Duration;
+  /** Further props of the function, such as `memorySize`, `environment`, `vpc` and `bundling`. */
+  readonly functionProps?: Omit<BundledFunctionOptions, 'timeout'>;
+}
+
+const RETENTION_MARGIN = Duration.days(1);
+
+/** A queue, its DLQ and the function that applies each of its messages once. */
+export class TransactionalConsumer extends Construct implements IGrantable {
+  readonly consumerName: string;
+  readonly store: MessageStore;
+  readonly queue: IQueue;
+  readonly deadLetterQueue: IQueue;
+  readonly function: BundledFunction;
+  readonly mapping: EventSourceMapping;
+  /** The life of a dedup record. */
+  readonly retention: Duration;
+  readonly alarms: ConsumerAlarms;
+  readonly dashboard: Dashboard | undefined;
+  readonly grantPrincipal: IPrincipal;
+
+  constructor(scope: Construct, id: string, props: TransactionalConsumerProps) {
+    super(scope, id);
+    const { consumerName, store, functionProps, maxConcurrency, replayWindow = Duration.days(30) } = props;
+    checkName(this, 'consumerName', consumerName);
+    this.consumerName = consumerName;
+    this.store = store;
+    this.checkRivals(props.queue);
+    checkConcurrency(this, functionProps?.reservedConcurrentExecutions, maxConcurrency);
+
+    const fifo = props.fifo ?? props.queue?.fifo ?? false;
+    const limits = deriveLimits(this, props, fifo);
+    const queues = provideQueues(this, props, fifo, limits);
+    this.queue = queues.queue;
+    this.deadLetterQueue = queues.deadLetterQueue;
+    const retentionSeconds = queues.retentionSeconds + replayWindow.plus(RETENTION_MARGIN).toSeconds();
+    this.retention = Duration.seconds(retentionSeconds);
+
+    const access = new TransactionAccess(this, props, {
+      ONCE_CONSUMER: consumerName,
+      ONCE_DLQ_URL: this.deadLetterQueue.queueUrl,
+      ONCE_MAX_ATTEMPTS: String(limits.maxAttempts),
+      ONCE_RETENTION_SECONDS: String(retentionSeconds),
+      ONCE_PARTIAL_RESPONSES: 'true',
+    });
+    const timeout = Duration.seconds(limits.timeoutSeconds);
+    this.function = new BundledFunction(this, 'Function', { ...functionProps, entry: props.entry, timeout });
+    this.grantPrincipal = this.function.grantPrincipal;
+    access.connect(this.function);
+    this.queue.grantConsumeMessages(this.function);
+    grantSendToQueue(this.deadLetterQueue, this.function);
+    this.mapping = this.function.addEventSourceMapping('Mapping', {
+      eventSourceArn: this.queue.queueArn,
+      reportBatchItemFailures: true,
+      batchSize: limits.batchSize,
+      maxBatchingWindow: limits.windowSeconds > 0 ? Duration.seconds(limits.windowSeconds) : undefined,
+      maxConcurrency,
+    });
+
+    this.alarms = createConsumerAlarms(this, props.alarmTopic ?? store.alarmTopic, props.maxMessageAge);
+    this.dashboard = props.dashboard === false ? undefined : createDashboard(this, this.alarms);
+    linkToConsole(this, this.dashboard);
+    describeForTools(this, 'consumer', {
+      name: consumerName,
+      queueUrl: this.queue.queueUrl,
+      deadLetterQueueUrl: this.deadLetterQueue.queueUrl,
+      tableName: store.table.tableName,
+      retentionSeconds,
+    });
+  }
+
+  /** The sum by default; for `Latency`, the 99th percentile. */
+  metric(
+    name: 'Committed' | 'Duplicate' | 'Retried' | 'DeadLettered' | 'Conflicts' | 'Latency',
+    options?: MetricOptions,
+  ): Metric {
+    return runtimeMetric({ Consumer: this.consumerName }, name, options);
+  }
+
+  grantSendMessages(grantee: IGrantable): Grant {
+    return this.queue.grantSendMessages(grantee);
+  }
+
+  /** Lets an operator read, redrive and discard dead letters, and see which keys are committed. */
+  grantRedrive(grantee: IGrantable): Grant {
+    grantTable(this.store.table, grantee, TABLE_ACTIONS.inspect);
+    return this.deadLetterQueue.grantConsumeMessages(grantee).combine(this.grantSendMessages(grantee));
+  }
+
+  private checkRivals(queue: IQueue | undefined): void {
+    for (const other of othersInApp(this, TransactionalConsumer)) {
+      if (other.store === this.store && other.consumerName === this.consumerName) {
+        refuse(
+          this,
+          `consumerName "${this.consumerName}" is taken on this store by ${other.node.path}, and each would take ` +
+            "the other's messages for duplicates. Choose another name.",
+        );
+      }
+      if (queue && other.queue.queueArn === queue.queueArn) {
+        refuse(
+          this,
+          `queue already feeds ${other.node.path}, and a message delivered to both would be applied twice. ` +
+            'Give each consumer its own queue; a topic can feed both.',
+        );
+      }
+    }
+  }
+}

@@ -1,0 +1,119 @@
+import { Duration, Stack } from 'aws-cdk-lib';
+import type { Alarm, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
+import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
+import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import { Construct } from 'constructs';
+import { BundledFunction, type BundledFunctionProps } from './bundled-function.js';
+import type { MessageStore } from './message-store.js';
+import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
+import { checkName, othersInApp, refuse } from './refusals.js';
+import { noSuccessfulRun, runEveryMinute, SCHEDULED_TIMEOUT } from './schedule.js';
+import { grantQueryDue } from './table-grants.js';
+import { TransactionAccess, type TransactionProps } from './transaction-access.js';
+
+export interface TransactionalProducerProps extends TransactionProps {
+  /** Names the scope of the ids, and the half messages that the checker answers for. */
+  readonly producerName: string;
+  /**
+   * Your function that calls `createProducer`. It gets the environment and the grants.
+   * @default - none; give a server `environment` and `grantProduce`
+   */
+  readonly function?: LambdaFunction;
+  /**
+   * The function that exports a `checkBackHandler`, run every minute. Half messages need it.
+   * @default - no checker
+   */
+  readonly checkBack?: Omit<BundledFunctionProps, 'timeout'>;
+  /**
+   * Hears the checker's alarms.
+   * @default - the store's topic
+   */
+  readonly alarmTopic?: ITopic;
+}
+
+interface CheckerAlarms {
+  readonly parked: Alarm;
+  readonly contradictions: Alarm;
+  readonly checkerFailing: Alarm;
+}
+
+/** Wires the code that starts a chain of messages to its store, tables and destinations. */
+export class TransactionalProducer extends Construct {
+  readonly producerName: string;
+  readonly store: MessageStore;
+  /** The variables that `createProducer` reads, and the tables' names. */
+  readonly environment: Readonly<Record<string, string>>;
+  /** With `checkBack` only. */
+  readonly checker: BundledFunction | undefined;
+  /** With `checkBack` only. */
+  readonly alarms: CheckerAlarms | undefined;
+  private readonly access: TransactionAccess;
+
+  constructor(scope: Construct, id: string, props: TransactionalProducerProps) {
+    super(scope, id);
+    const { producerName, store } = props;
+    checkName(this, 'producerName', producerName);
+    this.producerName = producerName;
+    this.store = store;
+    this.checkRivals();
+
+    this.access = new TransactionAccess(this, props, { ONCE_PRODUCER: producerName });
+    this.environment = this.access.environment;
+    if (props.function) this.access.connect(props.function);
+    this.checker = props.checkBack && this.createChecker(props.checkBack);
+    this.alarms = this.checker && this.createAlarms(this.checker, props.alarmTopic ?? store.alarmTopic);
+    describeForTools(this, 'producer', { name: producerName, tableName: store.table.tableName });
+  }
+
+  /** The sum by default; for `Parked`, the maximum. */
+  metric(name: 'Checked' | 'CheckFailures' | 'Parked' | 'Contradictions', options?: MetricOptions): Metric {
+    return runtimeMetric({ Producer: this.producerName }, name, options);
+  }
+
+  /** For code that runs elsewhere than in `function`, such as a container. It also needs `environment`. */
+  grantProduce(grantee: IGrantable): Grant {
+    return this.access.grant(grantee);
+  }
+
+  private checkRivals(): void {
+    for (const other of othersInApp(this, TransactionalProducer)) {
+      if (other.store !== this.store || other.producerName !== this.producerName) continue;
+      refuse(
+        this,
+        `producerName "${this.producerName}" is taken on this store by ${other.node.path}, and each would take the ` +
+          "other's ids for duplicates. Choose another name, or share that one through environment and grantProduce.",
+      );
+    }
+  }
+
+  private createChecker(props: BundledFunctionProps): BundledFunction {
+    const checker = new BundledFunction(this, 'Checker', { ...props, timeout: SCHEDULED_TIMEOUT });
+    this.access.connect(checker);
+    grantQueryDue(this.store.table, checker);
+    runEveryMinute(this, checker);
+    return checker;
+  }
+
+  private createAlarms(checker: BundledFunction, topic: ITopic | undefined): CheckerAlarms {
+    const name = this.producerName;
+    return {
+      parked: createAlarm(this, 'Parked', topic, {
+        alarmDescription:
+          `${name} has half messages that no check could decide. ` +
+          `Run: sqs-once half list --stack ${Stack.of(this).stackName}`,
+        metric: this.metric('Parked', { period: Duration.minutes(5) }),
+      }),
+      contradictions: createAlarm(this, 'Contradictions', topic, {
+        alarmDescription: `${name} rolled back a transaction whose message had been sent. Its log has the id.`,
+        metric: this.metric('Contradictions'),
+      }),
+      checkerFailing: createAlarm(
+        this,
+        'CheckerFailing',
+        topic,
+        noSuccessfulRun(checker, `No run of the checker of ${name} has succeeded for ten minutes. See its log.`),
+      ),
+    };
+  }
+}
