@@ -8,3 +8,7 @@ const state = new StateStack(app, 'ShopState');
 new ServiceStack(app, 'Shop', { state });
 
 Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
+Validations.of(app).acknowledge({
+  id: 'AwsSolutions::AwsSolutions-L1',
+  reason: 'Node 24 is the runtime that CDK calls NODEJS_LATEST, and the newest that this package is tested on.',
+});
