@@ -31,12 +31,22 @@ export async function dispatch(outbox: Outbox, records: readonly StoredRecord[])
   const sent = new Set<string>();
   const failures = new Map<string, Error>();
 
-  async function send(batch: readonly Parcel[]): Promise<void> {
-    const messages = batch.map(({ message }) => message);
+  // Once a whole call has failed, the rest would only wait out the same timeout, and hold up healthy destinations.
+  const outages = new Map<string, string>();
+
+  async function refusalsOf(messages: readonly OutgoingMessage[]): Promise<(string | undefined)[]> {
     const { destination } = messages[0] as OutgoingMessage;
-    const refusals = await limit(() => sendBatch(outbox.clients, destination, messages)).catch((error) =>
-      batch.map(() => errorText(toError(error))),
-    );
+    const address = addressOf(destination);
+    try {
+      if (!outages.has(address)) return await sendBatch(outbox.clients, destination, messages);
+    } catch (error) {
+      outages.set(address, errorText(toError(error)));
+    }
+    return messages.map(() => outages.get(address));
+  }
+
+  async function send(batch: readonly Parcel[]): Promise<void> {
+    const refusals = await limit(() => refusalsOf(batch.map(({ message }) => message)));
     batch.forEach(({ pk, message }, index) => {
       const refusal = refusals[index];
       if (refusal === undefined) sent.add(message.id);

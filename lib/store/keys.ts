@@ -41,3 +41,8 @@ export function shardOf(queue: string, pk: string): string {
 export function allShards(queue: string): string[] {
   return Array.from({ length: SHARDS }, (_, shard) => `${queue}#${shard}`);
 }
+
+/** A key or id as the store holds it: 7 and '7' are one key. Two 19-digit JSON numbers can parse to one value. */
+export function keyText(value: unknown): string | undefined {
+  return (typeof value === 'string' && value !== '') || Number.isSafeInteger(value) ? String(value) : undefined;
+}

@@ -1,0 +1,79 @@
+import { SendMessageCommand } from '@aws-sdk/client-sqs';
+import {
+  deadLetterAttributes,
+  FAILURE_VERSION,
+  type Failure,
+  hop,
+  type Letter,
+  type Reason,
+} from '../dead-letter/format.js';
+import { attributeValue, FIRST_SENT_ATTRIBUTE } from '../message/attributes.js';
+import { envelopeOf } from '../message/envelopes.js';
+import { MAX_MESSAGE_BYTES, messageBytes, sendableJson } from '../message/limits.js';
+import { clip, OnceError } from '../support/errors.js';
+import type { Batch, Delivery } from './delivery.js';
+import { attributesOf, sentAtOf, transportId } from './message.js';
+
+/** Resolves once the copy is in the DLQ. */
+export async function sendDeadLetter(batch: Batch, delivery: Delivery, reason: Reason, error: Error): Promise<void> {
+  const { sqs, deadLetterQueueUrl } = batch.settings;
+  const { record } = delivery;
+  const letter: Letter = {
+    transportId: transportId({ record }),
+    body: bodyText(record.body),
+    attributes: attributesOf(record),
+    groupId: record.attributes.MessageGroupId,
+    traceHeader: record.attributes.AWSTraceHeader,
+  };
+  const attributes = deadLetterAttributes(letter, failureOf(batch, delivery, letter, reason, error));
+  if (messageBytes(letter.body, attributes) > MAX_MESSAGE_BYTES) throw leftToPolicy('is too large to carry its reason');
+  await sqs.send(
+    new SendMessageCommand({ QueueUrl: deadLetterQueueUrl, ...hop(letter, attributes, deadLetterQueueUrl) }),
+  );
+}
+
+function failureOf(
+  { settings, context }: Batch,
+  delivery: Delivery,
+  letter: Letter,
+  reason: Reason,
+  error: Error,
+): Failure {
+  const { record, message, attempt } = delivery;
+  const beforeRedrive = Date.parse(attributeValue(letter.attributes, FIRST_SENT_ATTRIBUTE) ?? '');
+  return {
+    v: FAILURE_VERSION,
+    reason,
+    errorName: clip(String(error.name), 100),
+    errorMessage: clip(error instanceof OnceError ? error.fullText() : String(error.message), 2000),
+    attempts: attempt,
+    consumer: settings.consumer,
+    key: message && clip(message.key, 256),
+    sourceQueue: record.eventSourceARN,
+    firstSentAt: new Date(beforeRedrive || sentAtOf(record)).toISOString(),
+    failedAt: new Date(Date.now()).toISOString(),
+    requestId: context.awsRequestId,
+    store: {
+      tableName: settings.store.tableName,
+      retentionSeconds: settings.retentionSeconds,
+      pk: message?.pk,
+      fingerprint: message?.fingerprint,
+    },
+  };
+}
+
+/** Once other middleware has parsed the body, its text is gone. It is written again only if that loses nothing. */
+function bodyText(body: unknown): string {
+  if (typeof body === 'string') return body;
+  const json = JSON.stringify(body, (_name, value) => {
+    const rounded = typeof value === 'number' && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER);
+    // An S3 key has been decoded, and a redrive would decode it again.
+    if (rounded || envelopeOf(value) === 's3') throw leftToPolicy('was changed by other middleware');
+    return envelopeOf(value) === 'sns' ? { ...value, Message: bodyText(value.Message) } : value;
+  });
+  return sendableJson(json);
+}
+
+function leftToPolicy(problem: string): OnceError {
+  return new OnceError('SendFailed', `The message ${problem}, so the queue's redrive policy will move it as it is.`);
+}

@@ -1,0 +1,89 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Context, SQSRecord } from 'aws-lambda';
+import { isBinary, sendersAttributes } from '../message/attributes.js';
+import type { Envelope } from '../message/envelopes.js';
+import { fingerprint } from '../message/fingerprint.js';
+import { keyText } from '../store/keys.js';
+import { clip, errorText, OnceError, toError } from '../support/errors.js';
+import { attributesOf, type Message } from './message.js';
+import { envelopeHint, type Format, unwrap } from './unwrap.js';
+
+export type KeySource<Body = unknown, C = Context> = Pick<
+  Message<Body, C>,
+  'body' | 'attributes' | 'record' | 'context'
+>;
+
+export interface Decoding<Body = unknown, C = Context> {
+  /** What makes two messages the same: a non-empty string or a safe integer. Use `transportId` if there is no id. */
+  readonly key: (message: KeySource<Body, C>) => string | number;
+  /** Any Standard Schema (Zod, Valibot, ArkType). It validates and types `body`. */
+  readonly schema?: StandardSchemaV1<unknown, Body>;
+  /** Default `'json'`. */
+  readonly format?: Format;
+  readonly envelope?: Envelope;
+}
+
+export interface Decoded extends KeySource {
+  readonly key: string;
+  readonly fingerprint: string;
+  freshBody(): Promise<unknown>;
+}
+
+const ISSUES_SHOWN = 5;
+
+/** Resolves to nothing for a record that is no business event. */
+export async function decode(decoding: Decoding, record: SQSRecord, context: Context): Promise<Decoded | undefined> {
+  const unwrapped = unwrap(record.body, decoding.format ?? 'json', decoding.envelope);
+  if (!unwrapped) return undefined;
+  const { payload } = unwrapped;
+  const print = fingerprint(payload);
+  // A body that other middleware parsed is the dead letter's only source, so the schema and handler get a copy.
+  const own = typeof record.body === 'string' ? payload : structuredClone(payload);
+  const body = decoding.schema ? await validate(decoding.schema, own) : own;
+  const attributes = Object.fromEntries(
+    sendersAttributes([...attributesOf(record), ...unwrapped.attributes]).map(({ name, type, value }) => [
+      name,
+      isBinary({ type }) ? Buffer.from(value, 'base64') : value,
+    ]),
+  );
+  const source = { body, attributes, record, context };
+  const freshBody = async (): Promise<unknown> => (await decode(decoding, record, context))?.body;
+  return { ...source, key: keyOf(decoding, source, payload), fingerprint: print, freshBody };
+}
+
+async function validate(schema: StandardSchemaV1, payload: unknown): Promise<unknown> {
+  const result = await schema['~standard'].validate(payload);
+  if (!result.issues) return result.value;
+  const issues = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
+    const steps = path.map((step) => String(typeof step === 'object' ? step.key : step));
+    return { field: clip(steps.join('.'), 100) || 'the top level', message: clip(message, 200) };
+  });
+  const fields = [...new Set(issues.map(({ field }) => field))].join(', ');
+  // Schema libraries quote the value that they refused.
+  const detail = issues.map(({ field, message }) => `${field}: ${message}`).join('; ');
+  throw new OnceError('InvalidMessage', `The body does not fit the schema at ${fields}.${envelopeHint(payload)}`, {
+    detail,
+  });
+}
+
+function keyOf({ key }: Decoding, source: KeySource, payload: unknown): string {
+  const refuse = (problem: string, detail?: string): OnceError => {
+    const message = `The message has no usable key: \`${clip(String(key).replace(/\s+/g, ' '), 100)}\` ${problem}.`;
+    return new OnceError('InvalidMessage', message + envelopeHint(payload), { detail });
+  };
+  let value: unknown;
+  try {
+    value = key(source);
+  } catch (error) {
+    throw refuse('threw', errorText(toError(error)));
+  }
+  const text = keyText(value);
+  if (text) return text;
+  throw refuse(`gave ${describe(value)}, not a non-empty string or a safe integer`);
+}
+
+function describe(value: unknown): string {
+  if (value === undefined || value === null) return String(value);
+  if (value === '') return 'an empty string';
+  return typeof value === 'number' ? 'a fraction or a number past 2^53' : `a value of type ${typeof value}`;
+}

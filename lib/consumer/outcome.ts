@@ -1,0 +1,71 @@
+import { channel } from 'node:diagnostics_channel';
+import type { SQSRecord } from 'aws-lambda';
+import { clip, errorText } from '../support/errors.js';
+import { errorFields, log } from '../support/logger.js';
+import { emitMetrics } from '../support/metrics.js';
+import { sentAtOf } from './message.js';
+import type { ConsumerSettings } from './settings.js';
+
+export const OUTCOME_CHANNEL = 'sqs-once:outcome';
+
+/** What became of one delivery, as published on the diagnostics channel. */
+export interface MessageOutcome {
+  readonly consumer: string;
+  readonly messageId: string;
+  readonly key?: string;
+  readonly attempt: number;
+  readonly outcome: 'committed' | 'duplicate' | 'ignored' | 'retried' | 'dead-lettered';
+  readonly reason?: string;
+  readonly error?: string;
+  readonly delaySeconds?: number;
+}
+
+export interface Outcome extends Pick<MessageOutcome, 'outcome' | 'reason' | 'delaySeconds'> {
+  readonly error?: Error;
+}
+
+export interface Settled extends Outcome, Pick<MessageOutcome, 'key' | 'attempt'> {
+  readonly record: SQSRecord;
+  readonly settledAt: number;
+}
+
+const outcomes = channel(OUTCOME_CHANNEL);
+const MAX_METRIC_VALUES = 100;
+
+export function reportBatch(
+  settings: ConsumerSettings,
+  requestId: string,
+  batch: readonly Settled[],
+  conflicts: number,
+): void {
+  const { consumer, logger } = settings;
+  for (const { record, key, attempt, outcome, reason, error, delaySeconds } of batch) {
+    const fields = { consumer, messageId: record.messageId, key, attempt, outcome, reason, delaySeconds };
+    if (outcomes.hasSubscribers)
+      outcomes.publish({ ...fields, error: error && errorText(error) } satisfies MessageOutcome);
+    if (!error) continue;
+    const [level, message] =
+      outcome === 'retried'
+        ? (['warn', 'Message will be retried'] as const)
+        : (['error', 'Message dead-lettered'] as const);
+    log(logger, level, { message, ...fields, key: key && clip(key, 256), ...errorFields(error), requestId });
+  }
+
+  const count = (outcome: Outcome['outcome']): number => batch.filter((settled) => settled.outcome === outcome).length;
+  const committed = batch.filter(({ outcome }) => outcome === 'committed');
+  const stride = Math.ceil(committed.length / MAX_METRIC_VALUES);
+  const Latency = committed
+    .filter((_, at) => at % stride === 0)
+    .map(({ record, settledAt }) => Math.max(0, settledAt - sentAtOf(record)));
+  emitMetrics(
+    { Consumer: consumer },
+    {
+      Committed: committed.length,
+      Duplicate: count('duplicate'),
+      Retried: count('retried'),
+      DeadLettered: count('dead-lettered'),
+      Conflicts: conflicts,
+      ...(Latency.length > 0 && { Latency }),
+    },
+  );
+}

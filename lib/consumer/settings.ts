@@ -1,0 +1,61 @@
+import type { SQSClient } from '@aws-sdk/client-sqs';
+import { resolveName, resolveStoreSettings, type StoreOptions, type StoreSettings } from '../outbox/settings.js';
+import { defaultSqs, MAX_REQUESTS } from '../support/clients.js';
+import { flag, invalidSetting, oneOf, positiveInteger, positiveNumber, requiredText } from '../support/settings.js';
+
+export interface TransactionalSqsOptions extends StoreOptions {
+  /** Names the dedup scope: under a new name, every message is new. Default: `ONCE_CONSUMER`. */
+  readonly consumer?: string;
+  /** Default: `ONCE_DLQ_URL`. */
+  readonly deadLetterQueueUrl?: string;
+  /** Default: `ONCE_MAX_ATTEMPTS`, else 8. */
+  readonly maxAttempts?: number;
+  /** True only if the mapping has `ReportBatchItemFailures`. Default: `ONCE_PARTIAL_RESPONSES`, else false. */
+  readonly partialResponses?: boolean;
+  /** The delay doubles from `baseSeconds` (20) up to `maxSeconds` (900), less up to half for jitter. */
+  readonly backoff?: { readonly baseSeconds?: number; readonly maxSeconds?: number };
+  /** How many handlers run at once. Default 50. */
+  readonly concurrency?: number;
+  /** What becomes of a committed key that comes again with another payload. Default `'dead-letter'`. */
+  readonly onKeyReuse?: 'dead-letter' | 'ack';
+  /** Lets unrelated messages share a transaction: fewer requests, but more write units under contention. */
+  readonly pack?: boolean;
+}
+
+export interface ConsumerSettings extends StoreSettings {
+  readonly consumer: string;
+  readonly sqs: SQSClient;
+  readonly deadLetterQueueUrl: string;
+  readonly maxAttempts: number;
+  readonly partialResponses: boolean;
+  readonly backoff: { readonly baseSeconds: number; readonly maxSeconds: number };
+  readonly concurrency: number;
+  readonly acknowledgeReusedKeys: boolean;
+  readonly pack: boolean;
+}
+
+export function resolveSettings(options: TransactionalSqsOptions): ConsumerSettings {
+  const { backoff = {} } = options;
+  if (typeof backoff !== 'object') throw invalidSetting('`backoff` must be { baseSeconds, maxSeconds }.');
+  return {
+    consumer: resolveName(options.consumer, 'consumer', 'ONCE_CONSUMER'),
+    ...resolveStoreSettings(options),
+    sqs: options.sqs ?? defaultSqs(),
+    deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),
+    maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', 8, 'ONCE_MAX_ATTEMPTS'),
+    partialResponses: flag(options.partialResponses, 'partialResponses', 'ONCE_PARTIAL_RESPONSES'),
+    backoff: {
+      baseSeconds: positiveNumber(backoff.baseSeconds, 'backoff.baseSeconds', 20),
+      maxSeconds: positiveNumber(backoff.maxSeconds, 'backoff.maxSeconds', 900),
+    },
+    concurrency: positiveInteger(options.concurrency, 'concurrency', MAX_REQUESTS),
+    acknowledgeReusedKeys: oneOf(options.onKeyReuse, 'onKeyReuse', ['dead-letter', 'ack']) === 'ack',
+    pack: options.pack === true,
+  };
+}
+
+function resolveQueueUrl(given: string | undefined): string {
+  const url = requiredText(given, 'deadLetterQueueUrl', 'ONCE_DLQ_URL');
+  if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url;
+  throw invalidSetting(`\`deadLetterQueueUrl\` (ONCE_DLQ_URL) is ${url}. Give the queue's URL, not its name or ARN.`);
+}

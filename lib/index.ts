@@ -1,0 +1,14 @@
+export { eachMessage } from './consumer/each-message.js';
+export { type Message, transportId } from './consumer/message.js';
+export { transactionalSqs } from './consumer/middleware.js';
+export type { TransactionalSqsOptions } from './consumer/settings.js';
+export { sweeperHandler } from './outbox/sweeper.js';
+export { type CheckBackOptions, checkBackHandler } from './producer/check-back.js';
+export type { HalfMessage, SendResult } from './producer/half-message.js';
+export type { Decision, PreparedMessage, TransactionListener } from './producer/listener.js';
+export { createProducer, type Producer } from './producer/producer.js';
+export type { ProducerOptions } from './producer/settings.js';
+export type { Destination } from './store/records.js';
+export { PermanentError, RetryLater } from './support/errors.js';
+export type { Logger } from './support/logger.js';
+export type { Transaction } from './transaction/types.js';

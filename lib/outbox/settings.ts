@@ -1,0 +1,50 @@
+import { NAME_PATTERN } from '../store/keys.js';
+import { Store } from '../store/store.js';
+import { type Clients, defaultDynamodb } from '../support/clients.js';
+import type { Logger } from '../support/logger.js';
+import { invalidSetting, positiveInteger, requiredText } from '../support/settings.js';
+import { type Destinations, resolveDestinations } from './destinations.js';
+import type { Outbox } from './dispatch.js';
+
+/** The options that consumers and producers share. */
+export interface StoreOptions extends Clients {
+  /** The message store. Default: `ONCE_TABLE`. */
+  readonly tableName?: string;
+  /** The life of a dedup record. Default: `ONCE_RETENTION_SECONDS`, else 60 days. */
+  readonly retentionSeconds?: number;
+  /** Where messages may be published, by name. Default: `ONCE_DESTINATIONS`. */
+  readonly destinations?: Destinations;
+  /** Default: JSON lines on standard output. */
+  readonly logger?: Logger;
+}
+
+export interface StoreSettings extends Outbox {
+  readonly retentionSeconds: number;
+  readonly destinations: Destinations;
+}
+
+const DEFAULT_RETENTION_SECONDS = 60 * 86_400;
+
+export function resolveStoreSettings(options: StoreOptions): StoreSettings {
+  const tableName = requiredText(options.tableName, 'tableName', 'ONCE_TABLE');
+  return {
+    store: new Store(options.dynamodb ?? defaultDynamodb(), tableName),
+    clients: options,
+    logger: options.logger,
+    retentionSeconds: positiveInteger(
+      options.retentionSeconds,
+      'retentionSeconds',
+      DEFAULT_RETENTION_SECONDS,
+      'ONCE_RETENTION_SECONDS',
+    ),
+    destinations: resolveDestinations(options.destinations),
+  };
+}
+
+export function resolveName(given: string | undefined, option: string, variable: string): string {
+  const name = requiredText(given, option, variable);
+  if (NAME_PATTERN.test(name)) return name;
+  throw invalidSetting(
+    `\`${option}\` (${variable}) is ${JSON.stringify(name)}. Use up to 64 of A-Z a-z 0-9 _ . -, starting with a letter or digit.`,
+  );
+}

@@ -1,0 +1,68 @@
+import { dispatch, type Outbox } from '../outbox/dispatch.js';
+import { commitHalf, type HalfRecord, rollBackHalf } from '../store/half.js';
+import { OnceError, toError } from '../support/errors.js';
+import { errorFields, log } from '../support/logger.js';
+import { emitMetrics } from '../support/metrics.js';
+import type { ProducerSettings } from './settings.js';
+
+/**
+ * Writes a decision down and, for a commit, sends the message; the sweeper finishes a send that fails.
+ * Resolves to false if a rollback no longer applies because the id has been prepared again.
+ * A rollback of a message that is committed rejects with `Contradiction`.
+ */
+export async function recordDecision(
+  outbox: Outbox,
+  record: HalfRecord,
+  decision: 'commit' | 'rollback',
+): Promise<boolean> {
+  if (decision === 'commit') {
+    const committed = await commitHalf(outbox.store, record);
+    if (committed.outbox) await dispatch(outbox, [committed]);
+    return true;
+  }
+  const state = await rollBackHalf(outbox.store, record);
+  if (state !== 'committed') return state === 'rolled-back';
+  throw new OnceError(
+    'Contradiction',
+    `Half message ${record.half.id} is said to be rolled back, but it was committed and released to "${record.half.message.destinationName}". Check the business data, and the listener.`,
+  );
+}
+
+export function isContradiction(error: Error): boolean {
+  return error.name === 'Contradiction';
+}
+
+/** `recordDecision` for a producer or its checker, which report a failure and carry on. */
+export async function decide(
+  settings: ProducerSettings,
+  record: HalfRecord,
+  decision: 'commit' | 'rollback',
+): Promise<{ recorded: boolean; error?: Error }> {
+  try {
+    return { recorded: await recordDecision(settings, record, decision) };
+  } catch (thrown) {
+    const error = toError(thrown);
+    if (isContradiction(error)) {
+      report(settings, record, 'error', 'Contradiction: a rollback came after the commit', error);
+      emitMetrics({ Producer: settings.name }, { Contradictions: 1 });
+    } else {
+      report(settings, record, 'warn', `Could not record the ${decision}; a check will`, error);
+    }
+    return { recorded: false, error };
+  }
+}
+
+export function report(
+  settings: ProducerSettings,
+  record: HalfRecord,
+  level: 'warn' | 'error',
+  message: string,
+  error?: Error,
+): void {
+  log(settings.logger, level, {
+    message,
+    producer: settings.name,
+    id: record.half.id,
+    ...(error && errorFields(error)),
+  });
+}

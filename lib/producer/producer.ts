@@ -1,0 +1,56 @@
+import { dispatch } from '../outbox/dispatch.js';
+import { recordKey } from '../store/keys.js';
+import { Deadline } from '../support/time.js';
+import { openSession, type Transacted, transact } from '../transaction/transact.js';
+import type { Transaction } from '../transaction/types.js';
+import { type HalfMessage, type SendResult, sendInTransaction } from './half-message.js';
+import type { TransactionListener } from './listener.js';
+import { idText, type ProducerOptions, type ProducerSettings, producerSettings } from './settings.js';
+
+export interface Producer {
+  /** Commits the writes and the outgoing messages together, once for each `id`. After a rejection, call it again. */
+  transaction(id: string | number, stage: (tx: Transaction) => unknown): Promise<'committed' | 'duplicate'>;
+  /** For business data outside DynamoDB: stores a half message, runs `execute`, and sends if that commits. */
+  sendInTransaction<Body>(message: HalfMessage<Body>, listener: TransactionListener<Body>): Promise<SendResult>;
+  sendInTransaction<Body, Arg>(
+    message: HalfMessage<Body>,
+    listener: TransactionListener<Body, Arg>,
+    arg: Arg,
+  ): Promise<SendResult>;
+}
+
+// A producer has no Lambda context to ask, and a conflict must not be retried for ever.
+const TRANSACTION_TIME_LIMIT_MS = 25_000;
+
+export function createProducer(options: ProducerOptions = {}): Producer {
+  const settings = producerSettings(options);
+  return {
+    transaction: async (id, stage) => runTransaction(settings(), idText(id), stage),
+    sendInTransaction: async <Body, Arg>(
+      message: HalfMessage<Body>,
+      listener: TransactionListener<Body, Arg>,
+      arg?: Arg,
+    ) => sendInTransaction(settings(), message, listener, arg as Arg),
+  };
+}
+
+async function runTransaction(
+  settings: ProducerSettings,
+  id: string,
+  stage: (tx: Transaction) => unknown,
+): Promise<Transacted['status']> {
+  const { store, name, destinations, retentionSeconds } = settings;
+  const pk = recordKey('producer', name, id);
+  const stop = new Deadline(TRANSACTION_TIME_LIMIT_MS);
+  try {
+    // A repeat must not run `stage`, which could fail on the very data that the first call wrote.
+    const known = await store.read(pk);
+    const { status, record }: Transacted = known
+      ? { status: 'duplicate', record: known }
+      : await transact(openSession(store, destinations, stop), { pk, retentionSeconds }, stage);
+    if (record.outbox) await dispatch(settings, [record]);
+    return status;
+  } finally {
+    stop.cancel();
+  }
+}

@@ -1,0 +1,78 @@
+import { encodeWithinLimit } from '../store/item-size.js';
+import type { Item, StoredRecord } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import { OnceError } from '../support/errors.js';
+import {
+  type Action,
+  inputBytes,
+  MAX_ACTIONS,
+  MAX_SUMMED_ATTRIBUTES,
+  MAX_TRANSACTION_BYTES,
+  type StagedWrite,
+  sumOf,
+} from './actions.js';
+import type { Draft } from './draft.js';
+import { guarded } from './guard.js';
+import { itemId, keyNamesOf } from './item-id.js';
+
+/** One message's transaction. The first action writes its dedup record. */
+export interface Commit {
+  readonly record: StoredRecord;
+  readonly actions: readonly Action[];
+}
+
+/** Turns a draft into one action an item, or refuses a transaction that can never be valid. */
+export async function assemble(store: Store, draft: Draft, record: StoredRecord): Promise<Commit> {
+  const writes = new Map<string, StagedWrite>([
+    [itemId(store.tableName, { pk: { S: record.pk } }), dedupWrite(store, record)],
+  ]);
+  for (const write of draft.writes) {
+    const item = itemId(write.input.TableName, write.input.Key ?? (await keyOfPut(store, write)));
+    const earlier = writes.get(item);
+    if (earlier && !(earlier.amounts && write.amounts)) {
+      const problem = `${earlier.label} and ${write.label} touch one item, and a transaction takes one action an item.`;
+      throw new OnceError('InvalidTransaction', `${problem} Make them one write.`, { detail: `Item: ${item}` });
+    }
+    writes.set(item, earlier ? sumOf([earlier, write]) : write);
+  }
+  for (const [item, read] of draft.reads) writes.set(item, guarded(writes.get(item) ?? read.check, read));
+
+  const actions = [...writes].map(([item, write]): Action => ({ ...write, item, bytes: inputBytes(write.input) }));
+  checkLimits(actions);
+  return { record, actions };
+}
+
+function dedupWrite(store: Store, record: StoredRecord): StagedWrite {
+  return {
+    kind: 'Put',
+    label: `The dedup record on ${store.tableName}`,
+    input: {
+      TableName: store.tableName,
+      Item: encodeWithinLimit(record),
+      ConditionExpression: 'attribute_not_exists(pk)',
+      ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
+    },
+  };
+}
+
+async function keyOfPut({ dynamodb }: Store, { input, label }: StagedWrite): Promise<Item> {
+  const key: Item = {};
+  for (const name of await keyNamesOf(dynamodb, input.TableName)) {
+    const value = input.Item?.[name];
+    if (!value) throw new OnceError('WriteRefused', `${label}: the item lacks the table's key attribute "${name}".`);
+    key[name] = value;
+  }
+  return key;
+}
+
+function checkLimits(actions: readonly Action[]): void {
+  const bytes = actions.reduce((total, action) => total + action.bytes, 0);
+  const wide = actions.find(({ amounts }) => amounts && amounts.size > MAX_SUMMED_ATTRIBUTES);
+  const problem =
+    (actions.length > MAX_ACTIONS &&
+      `It has ${actions.length} actions with its dedup record; the limit is ${MAX_ACTIONS}`) ||
+    (bytes > MAX_TRANSACTION_BYTES && `It has ${bytes} bytes; the limit is 4 MB`) ||
+    (wide && `${wide.label} adds to more than ${MAX_SUMMED_ATTRIBUTES} attributes`);
+  if (problem)
+    throw new OnceError('InvalidTransaction', `The transaction is too large. ${problem}. Split the message.`);
+}

@@ -1,0 +1,140 @@
+import { decodeRecord, type StoredRecord } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import { MAX_REQUESTS } from '../support/clients.js';
+import { OnceError } from '../support/errors.js';
+import { type Deadline, deadlineReached, jitteredBackoff, sleep } from '../support/time.js';
+import type { Commit } from './assemble.js';
+import { plan } from './planner.js';
+import { type Reply, requestCommit } from './request.js';
+
+interface Waiting extends Commit {
+  cohort: number;
+  contentions: number;
+  unknowns: number;
+  lastError?: Error;
+  resolve(result: StoredRecord | 'stale'): void;
+  reject(error: unknown): void;
+}
+
+// A plan looks this far ahead, which keeps a large batch's planning linear.
+const PLANNING_WINDOW = 300;
+// Each try already holds the SDK's own retries.
+const MAX_UNKNOWNS = 2;
+
+export function contentionPause(round: number): Promise<void> {
+  return sleep(jitteredBackoff(round, 25, 1000));
+}
+
+/** Commits the messages of one batch, so that those that share an item never race each other. */
+export class Committer {
+  /** Transactions that met a conflict, a throttle or a changed read. */
+  conflicts = 0;
+  readonly #waiting = new Set<Waiting>();
+  readonly #busy = new Set<string>();
+  #inFlight = 0;
+  #cohorts = 0;
+  #planScheduled = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly stop: Deadline,
+    private readonly pack: boolean,
+  ) {
+    stop.signal.addEventListener('abort', () => this.#schedulePlan());
+  }
+
+  /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
+  commit(commit: Commit): Promise<StoredRecord | 'stale'> {
+    return new Promise((resolve, reject) => {
+      this.#enqueue({ ...commit, cohort: 0, contentions: 0, unknowns: 0, resolve, reject });
+    });
+  }
+
+  #enqueue(work: Waiting): void {
+    this.#waiting.add(work);
+    this.#schedulePlan();
+  }
+
+  /** One turn of the event loop lets every handler that is ready stage first, and waits for none that is not. */
+  #schedulePlan(): void {
+    if (this.#planScheduled || this.#waiting.size === 0) return;
+    this.#planScheduled = true;
+    setImmediate(() => {
+      this.#planScheduled = false;
+      this.#startTransactions();
+    });
+  }
+
+  #startTransactions(): void {
+    if (this.stop.passed) {
+      for (const work of this.#waiting) work.reject(work.lastError ?? deadlineReached());
+      this.#waiting.clear();
+      return;
+    }
+    const window: Waiting[] = [];
+    for (const work of this.#waiting) if (window.push(work) === PLANNING_WINDOW) break;
+    const transactions = plan(window, { busy: this.#busy, slots: MAX_REQUESTS - this.#inFlight, pack: this.pack });
+    for (const members of transactions) void this.#run(members);
+    // The window has moved, and may now show more.
+    if (transactions.length > 0 && this.#inFlight < MAX_REQUESTS) this.#schedulePlan();
+  }
+
+  async #run(members: readonly Waiting[]): Promise<void> {
+    const items = members.flatMap(({ actions }) => actions.map(({ item }) => item));
+    for (const member of members) this.#waiting.delete(member);
+    for (const item of items) this.#busy.add(item);
+    this.#inFlight++;
+    const replies = await requestCommit(this.store, members);
+    this.#inFlight--;
+    for (const item of items) this.#busy.delete(item);
+    this.#schedulePlan();
+
+    if (replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;
+    this.#halve(members.filter((_, at) => replies[at]?.kind === 'suspect'));
+    // One pause for all, so that increments that were summed are summed again.
+    let pause: Promise<void> | undefined;
+    const pauseOnce = (round: number): Promise<void> => {
+      pause ??= this.stop.race(contentionPause(round)).catch(() => {});
+      return pause;
+    };
+    members.forEach((member, at) => {
+      this.#follow(member, replies[at] as Reply, pauseOnce).catch(member.reject);
+    });
+  }
+
+  #halve(suspects: readonly Waiting[]): void {
+    const [first, second] = [++this.#cohorts, ++this.#cohorts];
+    suspects.forEach((suspect, at) => {
+      suspect.cohort = at < suspects.length / 2 ? first : second;
+    });
+  }
+
+  async #follow(work: Waiting, reply: Reply, pause: (round: number) => Promise<void>): Promise<void> {
+    switch (reply.kind) {
+      case 'committed':
+        return work.resolve(work.record);
+      case 'stale':
+        return work.resolve('stale');
+      case 'failed':
+        throw reply.error;
+      case 'recorded': {
+        const stored = reply.stored ? decodeRecord(reply.stored) : await this.store.read(work.record.pk);
+        if (stored) return work.resolve(stored);
+        throw new OnceError('Contended', 'The dedup record expired during the commit.');
+      }
+      case 'unknown':
+        // Sending it again cannot apply it twice: only one of the two can write the dedup record.
+        if (++work.unknowns >= MAX_UNKNOWNS) throw reply.error;
+        work.lastError = reply.error;
+        await pause(work.unknowns);
+        return this.#enqueue(work);
+      case 'contended':
+        if (work.unknowns === 0) work.lastError = reply.error;
+        await pause(++work.contentions);
+        return this.#enqueue(work);
+      case 'suspect':
+      case 'innocent':
+        return this.#enqueue(work);
+    }
+  }
+}

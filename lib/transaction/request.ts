@@ -1,0 +1,56 @@
+import { type TransactWriteItem, TransactWriteItemsCommand } from '@aws-sdk/client-dynamodb';
+import type { Item } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import { errorText, OnceError, toError } from '../support/errors.js';
+import { groupBy } from '../support/lists.js';
+import { type Action, sumOf } from './actions.js';
+import type { Commit } from './assemble.js';
+import { cancellationReasons, isOutcomeUnknown, type Refusal, refusalOf, refusalOfAll } from './refusals.js';
+
+export type Reply = Refusal | { readonly kind: 'committed' } | { readonly kind: 'unknown'; readonly error: Error };
+
+/**
+ * Sends these messages as one transaction, and resolves to what that means for each. The SDK makes a token for
+ * each call and keeps it over its own retries.
+ */
+export async function requestCommit(store: Store, commits: readonly Commit[]): Promise<Reply[]> {
+  const byItem = groupBy(
+    commits.flatMap(({ actions }) => actions),
+    ({ item }) => item,
+  ) as [Action, ...Action[]][];
+  const TransactItems = byItem.map((actions): TransactWriteItem => {
+    const { kind, input } = actions.length > 1 ? sumOf(actions) : actions[0];
+    return { [kind]: input };
+  });
+  try {
+    await store.dynamodb.send(new TransactWriteItemsCommand({ TransactItems }));
+    return commits.map(() => ({ kind: 'committed' }));
+  } catch (thrown) {
+    const error = toError(thrown);
+    const reasons = cancellationReasons(error);
+    if (reasons) {
+      const reported = new Map(
+        byItem.map((actions, at) => [actions[0].item, { ...reasons[at], shared: actions.length > 1 }]),
+      );
+      return commits.map(({ actions }) =>
+        refusalOf(
+          actions,
+          actions.flatMap(({ item }) => reported.get(item) ?? []),
+        ),
+      );
+    }
+    return isOutcomeUnknown(error)
+      ? findOut(store, commits, error)
+      : commits.map(() => refusalOfAll(error, commits.length === 1));
+  }
+}
+
+/** A record proves the commit. Its absence proves nothing: the request may still be on its way. */
+async function findOut(store: Store, commits: readonly Commit[], cause: Error): Promise<Reply[]> {
+  const found = await store.readMany(commits.map(({ record }) => record.pk)).catch(() => new Map<string, Item>());
+  const error = new OnceError('CommitUnknown', `The commit got no clear answer. ${errorText(cause)}`, { cause });
+  return commits.map(({ record }) => {
+    const stored = found.get(record.pk);
+    return stored ? { kind: 'recorded', stored } : { kind: 'unknown', error };
+  });
+}

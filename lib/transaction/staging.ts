@@ -1,0 +1,92 @@
+import { itemBytes, MAX_ITEM_BYTES } from '../store/item-size.js';
+import type { Item } from '../store/records.js';
+import { OnceError } from '../support/errors.js';
+import { invalidSetting, oneOf } from '../support/settings.js';
+import { type ActionKind, incrementsInput, type StagedWrite } from './actions.js';
+import type { AddInput, GetInput, PutInput, UpdateInput, WriteEntry, WriteOptions } from './types.js';
+import { toAmount, toItem } from './values.js';
+
+const CONDITION_FIELDS = ['ConditionExpression', 'ExpressionAttributeNames', 'ExpressionAttributeValues'];
+const FIELDS: Readonly<Record<ActionKind, readonly string[]>> = {
+  Put: ['Item', ...CONDITION_FIELDS],
+  Update: ['Key', 'UpdateExpression', ...CONDITION_FIELDS],
+  Delete: ['Key', ...CONDITION_FIELDS],
+  ConditionCheck: ['Key', ...CONDITION_FIELDS],
+};
+
+export function kindsOf(entry: object): ActionKind[] {
+  return (Object.keys(FIELDS) as ActionKind[]).filter((kind) => (entry as WriteEntry)[kind]);
+}
+
+/** Marshals at once, so that the error points at the call and later changes to the input do not count. */
+export function stageWrite(call: string, entry: WriteEntry, options: WriteOptions = {}): StagedWrite {
+  const [kind, ...others] = kindsOf(entry);
+  if (!kind || others.length > 0) throw invalidSetting(`${call} needs one of Put, Update, Delete or ConditionCheck.`);
+  const given = entry[kind] as PutInput & UpdateInput;
+  const { TableName, label } = locate(call, given, FIELDS[kind]);
+  const target = kind === 'Put' ? { Item: toWholeItem(label, given) } : { Key: toKey(label, given) };
+  const values = toItem(given.ExpressionAttributeValues ?? {}, `${label}: ExpressionAttributeValues`, 'refuse');
+  return {
+    kind,
+    label,
+    deadLetterIfFalse:
+      oneOf(options.onConditionFailed, 'onConditionFailed', ['retry', 'dead-letter']) === 'dead-letter',
+    input: {
+      TableName,
+      ...target,
+      UpdateExpression: given.UpdateExpression,
+      ConditionExpression: given.ConditionExpression,
+      ExpressionAttributeNames: unlessEmpty({ ...given.ExpressionAttributeNames }),
+      ExpressionAttributeValues: unlessEmpty(values),
+    },
+  };
+}
+
+export function stageAdd(call: string, given: AddInput): StagedWrite {
+  const { TableName, label } = locate(call, given, ['Key', 'Add']);
+  const amounts = new Map(
+    Object.entries(given.Add ?? {}).map(([name, amount]) => [name, toAmount(amount, `${label}: Add.${name}`)]),
+  );
+  if (amounts.size === 0) throw new OnceError('InvalidTransaction', `${label}: Add is empty.`);
+  return { kind: 'Update', label, amounts, input: incrementsInput({ TableName, Key: toKey(label, given) }, amounts) };
+}
+
+/** A read commits as a check, unless the handler writes that item too. */
+export function stageRead(given: GetInput): StagedWrite {
+  const { TableName, label } = locate('tx.get', given, ['Key', 'ConsistentRead']);
+  return { kind: 'ConditionCheck', label, input: { TableName, Key: toKey(label, given) } };
+}
+
+function locate(
+  call: string,
+  given: Pick<GetInput, 'TableName'>,
+  fields: readonly string[],
+): { TableName: string; label: string } {
+  const { TableName } = given;
+  if (!TableName) throw invalidSetting(`${call} has no TableName. Is its environment variable set?`);
+  const label = `${call} on ${TableName}`;
+  // A misspelt or legacy condition that was dropped in silence would make the write unconditional.
+  const unknown = Object.entries(given).find(
+    ([name, value]) =>
+      value !== undefined && name !== 'TableName' && !name.startsWith('Return') && !fields.includes(name),
+  );
+  if (unknown) throw invalidSetting(`${label} does not take ${unknown[0]}. It takes ${fields.join(', ')}.`);
+  return { TableName, label };
+}
+
+function toKey(label: string, { Key = {} }: GetInput): Item {
+  const key = toItem(Key, `${label}: Key`, 'refuse');
+  if (Object.keys(key).length === 0) throw invalidSetting(`${label} has no Key.`);
+  return key;
+}
+
+function toWholeItem(label: string, { Item = {} }: PutInput): Item {
+  const item = toItem(Item, `${label}: Item`, 'omit');
+  const bytes = itemBytes(item);
+  if (bytes <= MAX_ITEM_BYTES) return item;
+  throw new OnceError('InvalidTransaction', `${label}: the item has ${bytes} bytes, over DynamoDB's limit of 400 KB.`);
+}
+
+function unlessEmpty<T extends object>(value: T): T | undefined {
+  return Object.keys(value).length > 0 ? value : undefined;
+}

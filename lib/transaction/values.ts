@@ -1,0 +1,103 @@
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import { convertToAttr, NumberValueImpl as NumberValue, unmarshall } from '@aws-sdk/util-dynamodb';
+import Big from 'big.js';
+import type { Item } from '../store/records.js';
+import { OnceError } from '../support/errors.js';
+import type { Values } from './types.js';
+
+const MAX_NESTING = 32;
+const MAX_DIGITS = 38;
+
+/** The SDK's marshalling, but a value that it would drop, round or empty is an error that names the field. */
+export function toItem(values: Values, path: string, whenUndefined: 'omit' | 'refuse'): Item {
+  return toMembers(Object.entries(values), path, 0, whenUndefined);
+}
+
+/** A number that JavaScript cannot hold exactly comes back as a `bigint` or a `NumberValue`. */
+export function fromItem(item: Item): Values {
+  return unmarshall(item, { wrapNumbers: exactNumber });
+}
+
+export function toAmount(value: unknown, path: string): Big {
+  const text = typeof value === 'string' ? value : toAttribute(value, path, 0).N;
+  return storableNumber(text ?? '', path);
+}
+
+function exactNumber(text: string): number | bigint | NumberValue {
+  const [exact, nearest] = [new Big(text), Number(text)];
+  if (Math.abs(nearest) <= Number.MAX_SAFE_INTEGER && exact.eq(nearest)) return nearest;
+  return exact.round().eq(exact) ? BigInt(exact.toFixed()) : NumberValue.from(text);
+}
+
+function toMembers(entries: [unknown, unknown][], path: string, depth: number, whenUndefined: 'omit' | 'refuse'): Item {
+  const item: Item = {};
+  for (const [name, value] of entries) {
+    // The SDK would lose `__proto__` on the way out.
+    if (typeof name !== 'string' || name === '__proto__') throw unstorable(path, 'has a name that cannot be stored');
+    if (value !== undefined || whenUndefined === 'refuse') item[name] = toAttribute(value, `${path}.${name}`, depth);
+  }
+  return item;
+}
+
+function toAttribute(value: unknown, path: string, depth: number): AttributeValue {
+  if (depth > MAX_NESTING) throw unstorable(path, `is nested more than ${MAX_NESTING} levels deep`);
+  if (value === undefined) throw unstorable(path, 'is undefined');
+  if (typeof value === 'number' && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
+    throw unstorable(path, 'is NaN, infinite or past 2^53, where numbers round. Use a bigint or a NumberValue');
+  }
+  if (value instanceof Date) {
+    if (Number.isNaN(value.getTime())) throw unstorable(path, 'is an invalid Date');
+    return { S: value.toISOString() };
+  }
+  if (Array.isArray(value))
+    return { L: Array.from(value, (item, at) => toAttribute(item, `${path}[${at}]`, depth + 1)) };
+  if (value instanceof Set)
+    return toSet(
+      [...value].map((item) => toAttribute(item, `${path}[]`, depth + 1)),
+      path,
+    );
+  if (value instanceof Map) return { M: toMembers([...value], path, depth + 1, 'omit') };
+  if (isPlainObject(value)) return { M: toMembers(Object.entries(value), path, depth + 1, 'omit') };
+  return toScalar(value, path);
+}
+
+function toScalar(value: unknown, path: string): AttributeValue {
+  // A copy, since the handler may go on to reuse its buffer.
+  if (value instanceof Uint8Array) return { B: new Uint8Array(value) };
+  const primitive = value === null || ['string', 'number', 'bigint', 'boolean'].includes(typeof value);
+  if (!primitive && !(value instanceof NumberValue)) {
+    throw unstorable(path, `is a ${Object(value).constructor?.name}. Convert it to a plain value`);
+  }
+  const attribute = convertToAttr(value);
+  if (attribute.N !== undefined) storableNumber(attribute.N, path);
+  return attribute;
+}
+
+function toSet(members: readonly AttributeValue[], path: string): AttributeValue {
+  if (members.length === 0) throw unstorable(path, 'is an empty set, which DynamoDB refuses');
+  if (members.every((member) => member.S !== undefined)) return { SS: members.map(({ S }) => S as string) };
+  if (members.every((member) => member.N !== undefined)) return { NS: members.map(({ N }) => N as string) };
+  if (members.every((member) => member.B !== undefined)) return { BS: members.map(({ B }) => B as Uint8Array) };
+  throw unstorable(path, 'is a set, and needs all strings, all numbers or all bytes');
+}
+
+function isPlainObject(value: unknown): value is Values {
+  if (typeof value !== 'object' || value === null) return false;
+  // By name, so that objects of another realm (Jest) and items from `tx.get` count too.
+  return (Object.getPrototypeOf(value)?.constructor?.name ?? 'Object') === 'Object';
+}
+
+function storableNumber(text: string, path: string): Big {
+  let number: Big;
+  try {
+    number = new Big(text);
+  } catch {
+    throw unstorable(path, 'is not a number');
+  }
+  if (number.c.length <= MAX_DIGITS && number.e >= -130 && number.e <= 125) return number;
+  throw unstorable(path, `is outside DynamoDB's numbers (${MAX_DIGITS} digits, 1e-130 to 1e126)`);
+}
+
+function unstorable(path: string, problem: string): OnceError {
+  return new OnceError('InvalidTransaction', `${path} ${problem}.`);
+}
