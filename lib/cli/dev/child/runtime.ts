@@ -1,0 +1,55 @@
+// Stands in for Lambda's Node.js runtime: loads the handler, then runs one invocation at a time.
+import { subscribe } from 'node:diagnostics_channel';
+import dns from 'node:dns';
+import { existsSync } from 'node:fs';
+import type { LookupFunction } from 'node:net';
+import { pathToFileURL } from 'node:url';
+import type { Handler } from 'aws-lambda';
+import { type MessageOutcome, OUTCOME_CHANNEL } from '../../../consumer/outcome.js';
+import { toError } from '../../../support/errors.js';
+import { refusingAws } from '../isolation.js';
+import type { Invocation, RuntimeMessage } from './protocol.js';
+
+const realNow = Date.now;
+let clockOffset = 0;
+let handler: Handler;
+
+Date.now = () => realNow() + clockOffset;
+Object.assign(dns, { lookup: refusingAws(dns.lookup as LookupFunction) });
+subscribe(OUTCOME_CHANNEL, (outcome) => send({ type: 'outcome', outcome: outcome as MessageOutcome }));
+process.on('message', (invocation: Invocation) => answer(invoke(invocation)));
+await answer(load(process.env._HANDLER ?? ''));
+
+function send(message: RuntimeMessage): void {
+  process.send?.(message);
+}
+
+async function answer(work: Promise<unknown>): Promise<void> {
+  try {
+    send({ type: 'done', payload: JSON.stringify(await work) ?? 'null' });
+  } catch (thrown) {
+    const { name, message } = toError(thrown);
+    send({ type: 'error', name, message });
+  }
+}
+
+async function load(setting: string): Promise<void> {
+  const [, file, path = ''] = /^((?:.*\/)?[^./]+)\.(.+)$/.exec(setting) ?? [];
+  const found = ['js', 'mjs', 'cjs'].map((extension) => `${file}.${extension}`).find(existsSync);
+  if (!found) throw new Error(`The function's code has no file for the handler "${setting}".`);
+  const exported = await import(pathToFileURL(found).href);
+  // A CommonJS module's exports are its default.
+  handler = path.split('.').reduce((value, name) => value?.[name], { ...exported.default, ...exported });
+  if (typeof handler !== 'function') throw new Error(`${found} exports no function "${path}".`);
+}
+
+function invoke(invocation: Invocation): Promise<unknown> {
+  clockOffset = invocation.clockOffset;
+  const getRemainingTimeInMillis = (): number => Math.max(0, invocation.deadline - realNow());
+  return new Promise((resolve, reject) => {
+    const context = { ...invocation.context, getRemainingTimeInMillis } as Parameters<Handler>[1];
+    const result = handler(invocation.event, context, (error, value) => (error ? reject(error) : resolve(value)));
+    const usesCallback = result === undefined && handler.length > 2;
+    if (!usesCallback) resolve(result);
+  });
+}
