@@ -1,0 +1,68 @@
+import type { ClientConfig, Consumer } from '../dead-letter/target.js';
+import { sdkConfig } from '../dead-letter/target.js';
+import { isObject, parseIfJson } from '../message/json.js';
+
+export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'endpoint'> {
+  readonly stack?: readonly string[];
+  readonly consumer?: string;
+  readonly queue?: string;
+  readonly table?: string;
+}
+
+export interface StackContents {
+  readonly consumers: Required<Consumer>[];
+  readonly tableNames: string[];
+}
+
+const REGION_IN_QUEUE = /^arn:[^:]+:sqs:([^:]+):|^https:\/\/sqs(?:-fips)?\.([a-z0-9-]+)\./;
+const LOOPBACK_QUEUE = /^http:\/\/(?:127\.0\.0\.1|localhost|\[::1\]):\d+(?=\/)/;
+
+/** A queue's URL or ARN gives its Region, and a local queue's URL its endpoint. */
+export function clientConfigOf({ region, profile, endpoint, queue = '' }: AwsOptions): ClientConfig {
+  const [, inArn, inUrl] = REGION_IN_QUEUE.exec(queue) ?? [];
+  return { region: region ?? inArn ?? inUrl, profile, endpoint: endpoint ?? LOOPBACK_QUEUE.exec(queue)?.[0] };
+}
+
+/** The consumers are narrowed to `--consumer`, if it is given. */
+export async function readStacks(options: AwsOptions, alternative: string): Promise<StackContents> {
+  const { stack: names = [], consumer } = options;
+  if (names.length === 0) throw new Error(`Name the target with --stack or ${alternative}.`);
+  const { CloudFormationClient, DescribeStacksCommand } = await import('@aws-sdk/client-cloudformation');
+  const client = new CloudFormationClient(sdkConfig(clientConfigOf(options)));
+  const replies = await Promise.all(
+    [...new Set(names)].map((StackName) =>
+      client.send(new DescribeStacksCommand({ StackName })).catch((error: Error) => {
+        if (!error.message.includes('does not exist')) throw error;
+        throw new Error(`There is no stack ${StackName}. Check the name, --region and --profile.`);
+      }),
+    ),
+  );
+  const outputs = replies
+    .flatMap(({ Stacks }) => Stacks?.[0]?.Outputs ?? [])
+    .map(({ OutputValue }) => parseIfJson(OutputValue))
+    .filter(isObject)
+    .filter((output) => 'sqsOnce' in output);
+  if (outputs.length === 0) {
+    throw new Error(
+      `${names.join(', ')} has no sqs-once outputs. Name the stack with the consumer, or ${alternative}.`,
+    );
+  }
+  const all = outputs.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Required<Consumer>[];
+  const consumers = all.filter(({ name }) => consumer === undefined || name === consumer);
+  if (consumer !== undefined && consumers.length === 0) {
+    throw new Error(`There is no consumer ${consumer}. The stack has: ${namesOf(all)}.`);
+  }
+  return { consumers, tableNames: [...new Set(outputs.map(({ tableName }) => String(tableName)))] };
+}
+
+export async function readConsumer(options: AwsOptions): Promise<Required<Consumer>> {
+  const { consumers } = await readStacks(options, '--queue');
+  const [only] = consumers;
+  if (only && consumers.length === 1) return only;
+  if (!only) throw new Error('That stack has no consumer. Name the stack with the consumer, or --queue.');
+  throw new Error(`Choose a consumer with --consumer: ${namesOf(consumers)}.`);
+}
+
+function namesOf(consumers: readonly Consumer[]): string {
+  return consumers.map(({ name }) => name).join(', ') || 'none';
+}

@@ -1,0 +1,141 @@
+import { Command, Option } from 'commander';
+import { collect, parseAttribute, parsePort, parseRate, parseSince, parseUrl } from './arguments.js';
+
+// Each action imports its own module, so that `--help` and `dev` load no SDK client.
+
+function awsCommand(name: string, description: string): Command {
+  return new Command(name)
+    .description(description)
+    .optionsGroup('Target:')
+    .option('--stack <name>', 'a stack with sqs-once outputs; repeat for several', collect)
+    .option('--region <region>', 'the AWS Region')
+    .option('--profile <name>', 'the AWS profile')
+    .option('--endpoint <url>', 'another endpoint, such as that of `sqs-once dev`', parseUrl);
+}
+
+function queueCommand(name: string, description: string, queue: string): Command {
+  return awsCommand(name, description)
+    .option('--consumer <name>', 'one consumer of the stack')
+    .addOption(new Option('--queue <url|arn|name>', queue).conflicts(['stack', 'consumer']));
+}
+
+function deadLetterCommand(name: string, description: string): Command {
+  return queueCommand(name, description, 'the DLQ, in place of --stack')
+    .option('--table <name>', 'with --queue: the message store, to tell what has been committed')
+    .option('--ignore-redrive-policy', 'read a queue whose own redrive policy counts each look')
+    .optionsGroup('Options:');
+}
+
+function filteredCommand(name: string, description: string): Command {
+  return deadLetterCommand(name, description)
+    .optionsGroup('Filters (all must match):')
+    .option('--id <id>', 'a message id from `dlq list`; repeat for several', collect)
+    .option('--reason <reason>', 'a reason from `dlq summary`')
+    .option('--match <text>', 'text in the body, error, key or attributes, in any letter case')
+    .option('--since <time>', '30m, 2h, 7d, or a time such as 2030-01-31T09:00Z', parseSince)
+    .optionsGroup('Options:');
+}
+
+function changingCommand(name: string, description: string): Command {
+  return filteredCommand(name, description)
+    .addOption(new Option('--all', 'every dead letter').conflicts(['id', 'reason', 'match', 'since']))
+    .addOption(yes());
+}
+
+function storeCommand(name: string, description: string): Command {
+  return awsCommand(name, description)
+    .addOption(new Option('--table <name>', 'the message store, in place of --stack').conflicts('stack'))
+    .optionsGroup('Options:');
+}
+
+const json = (): Option => new Option('--json', 'one JSON object a line');
+const yes = (): Option => new Option('-y, --yes', 'do not ask');
+const rate = (): Option => new Option('--rate <n>', 'at most this many messages a second').argParser(parseRate);
+const force = (): Option => new Option('--force', 'also send dead letters that could be applied twice');
+const producer = (): Option => new Option('--producer <name>', 'one producer');
+
+export function sendCommand(): Command {
+  return queueCommand('send', 'Put a body, a JSON file or a JSON Lines file on a queue.', 'the queue')
+    .argument('[body]', 'the body, sent as written')
+    .optionsGroup('Options:')
+    .option('-f, --file <path>', 'JSON, JSON Lines, or a file from `dlq export` or `dlq discard`')
+    .option('--group <id>', 'the message group, which a FIFO queue needs')
+    .option('--attribute <name[:type]=value>', 'a message attribute; repeat for several', parseAttribute)
+    .addOption(rate())
+    .addOption(force())
+    .action(async (body, options) => (await import('./send.js')).send(body, options));
+}
+
+export function dlqCommand(): Command {
+  const looking = (): Promise<typeof import('./dlq-look.js')> => import('./dlq-look.js');
+  const changing = (): Promise<typeof import('./dlq-change.js')> => import('./dlq-change.js');
+  return group('dlq', 'Inspect and repair a dead-letter queue.', [
+    filteredCommand('summary', 'Group the dead letters by reason and error.')
+      .addOption(json())
+      .action(async (options) => (await looking()).summary(options)),
+    filteredCommand('list', 'List dead letters.')
+      .addOption(json())
+      .action(async (options) => (await looking()).list(options)),
+    deadLetterCommand('show', 'Show one dead letter, and whether its key has been committed since.')
+      .argument('<id>', 'a message id from `dlq list`')
+      .addOption(json())
+      .action(async (id, options) => (await looking()).show(id, options)),
+    filteredCommand('export', 'Copy dead letters to JSON Lines, which `send --file` takes back.')
+      .option('-o, --output <path>', 'a new file, in place of standard output')
+      .action(async (options) => (await looking()).exportLetters(options)),
+    changingCommand('redrive', 'Send dead letters back to their queue.')
+      .option('--to <url|arn|name>', 'another queue than the one they came from')
+      .option('--dry-run', 'say what would happen')
+      .addOption(new Option('--edit', "change one message's body in $EDITOR first").conflicts('bodyFile'))
+      .option('--body-file <path>', "replace one message's body")
+      .option('--out-of-order', 'let a FIFO message pass an unselected one of its group')
+      .addOption(rate())
+      .addOption(force())
+      .addOption(json())
+      .action(async (options) => (await changing()).redriveLetters(options)),
+    changingCommand('discard', 'Save dead letters to a file, then delete them.')
+      .option('-o, --output <path>', 'the new file (default: discarded-<time>.jsonl)')
+      .action(async (options) => (await changing()).discardLetters(options)),
+  ]);
+}
+
+const pending = (): Promise<typeof import('./pending.js')> => import('./pending.js');
+
+export function outboxCommand(): Command {
+  return group('outbox', 'Committed messages that have not been sent yet.', [
+    storeCommand('list', 'List records with unsent messages.')
+      .addOption(json())
+      .action(async (options) => (await pending()).listOutbox(options)),
+    storeCommand('retry', 'Send them now, without waiting for the sweeper.')
+      .argument('[record...]', 'records from `outbox list`')
+      .option('--all', 'every record')
+      .action(async (records, options) => (await pending()).retryOutbox(records, options)),
+  ]);
+}
+
+export function halfCommand(): Command {
+  const decide = (decision: 'commit' | 'rollback', description: string): Command =>
+    storeCommand(decision, description)
+      .argument('<id>', 'an id from `half list`')
+      .addOption(producer())
+      .addOption(yes())
+      .action(async (id, options) => (await pending()).decideHalf(id, decision, options));
+  return group('half', 'Half messages that wait for a decision.', [
+    storeCommand('list', 'List prepared and parked half messages.')
+      .addOption(producer())
+      .addOption(json())
+      .action(async (options) => (await pending()).listHalf(options)),
+    decide('commit', 'Send a half message whose local transaction committed.'),
+    decide('rollback', 'Withdraw a half message whose local transaction did not commit.'),
+  ]);
+}
+
+export function consoleCommand(): Command {
+  return deadLetterCommand('console', 'Serve the same tools as a web page, on this machine alone.')
+    .option('--port <port>', 'the port (default: a free one)', parsePort)
+    .action(async (options) => (await import('./console.js')).serveConsole(options));
+}
+
+function group(name: string, description: string, commands: readonly Command[]): Command {
+  return commands.reduce((parent, command) => parent.addCommand(command), new Command(name).description(description));
+}

@@ -1,0 +1,21 @@
+import { once } from 'node:events';
+import { startConsole } from '../console/server.js';
+import { clientConfigOf, readStacks } from './aws.js';
+import { type DlqOptions, openTarget } from './dlq-target.js';
+import { interruptible, note, print } from './terminal.js';
+
+export async function serveConsole(options: DlqOptions & { readonly port?: number }): Promise<void> {
+  const { consumers, tableNames } = options.queue
+    ? { consumers: [(await openTarget(options)).consumer], tableNames: [] }
+    : await readStacks(options, '--queue');
+  const { port, ignoreRedrivePolicy } = options;
+  const clientConfig = clientConfigOf(options);
+  const server = await startConsole({ consumers, stores: tableNames, clientConfig, port, ignoreRedrivePolicy });
+  await interruptible(async (signal) => {
+    const stopped = once(signal, 'abort');
+    await print([server.url]);
+    note('Whoever opens this address acts with your AWS credentials. Ctrl-C stops the console.', 'dim');
+    await stopped;
+    await server.stop();
+  });
+}

@@ -1,0 +1,69 @@
+import type { Message } from '@aws-sdk/client-sqs';
+import {
+  type Attribute,
+  attributeValue,
+  FAILURE_ATTRIBUTE,
+  FIRST_SENT_ATTRIBUTE,
+  unfold,
+} from '../message/attributes.js';
+import { transportIdOf } from '../message/envelopes.js';
+import { isTime, readFailure } from './failure.js';
+import type { Failure, Letter } from './format.js';
+
+/** A message in a DLQ, whoever put it there. Times are ISO 8601. */
+export interface DeadLetter extends Letter {
+  /** SQS's id of the copy in the DLQ. */
+  readonly id: string;
+  /** The consumer's reason, or `RedrivePolicy`, `NewerFormat` or `Unknown`. */
+  readonly reason: string;
+  readonly error: string;
+  /** SQS's own timestamp. The redrive policy of a standard queue leaves it at the time of the send. */
+  readonly sentAt: string;
+  /** The earliest time that anything gives, since an age that is too low could apply a message twice. */
+  readonly firstSentAt: string;
+  /** An ARN that may come from the message's content. Confirm it before sending there. */
+  readonly claimedSource?: string;
+  readonly failure?: Failure;
+}
+
+export const NEWER_FORMAT = 'NewerFormat';
+
+export function toDeadLetter({ MessageId = '', Body = '', Attributes = {}, ...message }: Message): DeadLetter {
+  const attributes = attributesOf(message);
+  const read = readFailure(attributeValue(attributes, FAILURE_ATTRIBUTE));
+  const failure = read === 'newer-format' ? undefined : read;
+  const sentAt = Number(Attributes.SentTimestamp);
+  const claimedTimes = [failure?.firstSentAt, attributeValue(attributes, FIRST_SENT_ATTRIBUTE)].filter(isTime);
+  return {
+    id: MessageId,
+    ...causeOf(read, Attributes.DeadLetterQueueSourceArn !== undefined),
+    sentAt: new Date(sentAt).toISOString(),
+    firstSentAt: new Date(Math.min(sentAt, ...claimedTimes.map(Date.parse))).toISOString(),
+    claimedSource: Attributes.DeadLetterQueueSourceArn ?? failure?.sourceQueue,
+    transportId: transportIdOf(MessageId, Body, attributes),
+    groupId: Attributes.MessageGroupId,
+    traceHeader: Attributes.AWSTraceHeader,
+    body: Body,
+    attributes,
+    failure,
+  };
+}
+
+function attributesOf({ MessageAttributes = {} }: Message): Attribute[] {
+  return unfold(
+    Object.entries(MessageAttributes).map(([name, { DataType = 'String', StringValue, BinaryValue }]) => ({
+      name,
+      type: DataType,
+      value: StringValue ?? Buffer.from(BinaryValue ?? []).toString('base64'),
+    })),
+  );
+}
+
+function causeOf(failure: ReturnType<typeof readFailure>, movedByPolicy: boolean): { reason: string; error: string } {
+  if (failure === 'newer-format') return { reason: NEWER_FORMAT, error: 'Written by a newer sqs-once' };
+  // AWS's redrive keeps `once.failure`, so on a message that the policy moved it tells of an earlier trip.
+  if (movedByPolicy) return { reason: 'RedrivePolicy', error: 'Received too often; look for a crash or timeout' };
+  if (!failure) return { reason: 'Unknown', error: 'Sent here with no readable reason' };
+  const { reason, errorName, errorMessage } = failure;
+  return { reason, error: errorName === reason ? errorMessage : `${errorName}: ${errorMessage}` };
+}
