@@ -1,0 +1,146 @@
+import type { Ending, Happening } from './history.js';
+import { ACCOUNTS, type Job, payerOf, type Scenario } from './scenario.js';
+
+export interface Evidence {
+  readonly scenario: Scenario;
+  readonly history: readonly Happening[];
+  readonly ending: Ending;
+}
+
+export interface Violation {
+  readonly checker: keyof typeof CHECKERS;
+  readonly problem: string;
+}
+
+const CHECKERS = { once, acknowledgement, outgoing, order, settling };
+
+export function check(evidence: Evidence): Violation[] {
+  return Object.entries(CHECKERS).flatMap(([checker, problems]) =>
+    [...problems(evidence)].map((problem) => ({ checker, problem }) as Violation),
+  );
+}
+
+/** Where in the history this first happened to the job, from `since` on; Infinity if it never did. */
+function first(history: readonly Happening[], type: Happening['type'], job: string, since = 0): number {
+  const at = history.findIndex((event, index) => index >= since && event.type === type && event.job === job);
+  return at < 0 ? Infinity : at;
+}
+
+function timesApplied({ ending }: Evidence, { id }: Job): number {
+  return ending.timesApplied.get(id) ?? 0;
+}
+
+function timesKeyApplied(evidence: Evidence, { key }: Job): number {
+  const sharing = [...evidence.scenario.jobs.values()].filter((job) => job.key === key);
+  return sharing.reduce((total, job) => total + timesApplied(evidence, job), 0);
+}
+
+/** The jobs that reached a queue with a consumer. */
+function consumed({ scenario, history }: Evidence): Job[] {
+  return [...scenario.jobs.values()].filter(
+    ({ id, queue }) => queue !== 'statements.fifo' && first(history, 'arrived', id) < Infinity,
+  );
+}
+
+/** Each key is applied exactly once, or sits unapplied in the DLQ; the tables hold just what those jobs add up to. */
+function* once(evidence: Evidence): Generator<string> {
+  const { scenario, ending } = evidence;
+  const balances = new Map(ACCOUNTS.map((account) => [account, 0]));
+  const credit = (account: string, amount: number): unknown =>
+    balances.set(account, (balances.get(account) ?? 0) + amount);
+  let stock = scenario.stock;
+  for (const job of scenario.jobs.values()) {
+    const times = timesKeyApplied(evidence, job);
+    if (times > 1 && job.id === job.key) yield `the key ${job.key} was applied ${times} times`;
+    if (timesApplied(evidence, job) === 0) continue;
+    if (job.flaw) yield `${job.id} (${job.flaw}) was applied`;
+    if (job.work === 'take-stock') stock -= job.amount;
+    else if (job.work !== 'mark') credit(job.account, job.amount);
+    if (job.work === 'transfer') credit(payerOf(job), -job.amount);
+    if (job.needs && first(evidence.history, 'applied', job.needs) > first(evidence.history, 'applied', job.id)) {
+      yield `${job.id} was applied while its condition on ${job.needs} was false`;
+    }
+  }
+  for (const job of consumed(evidence)) {
+    if (timesApplied(evidence, job) === 0 && !ending.deadLetters.has(job.id)) {
+      yield `${job.id} is neither applied nor in the DLQ`;
+    }
+  }
+  for (const [account, expected] of balances) {
+    const actual = ending.balances.get(account) ?? 0;
+    if (actual !== expected) yield `account ${account} holds ${actual}, and its applied jobs add up to ${expected}`;
+  }
+  if (ending.stock !== stock || stock < 0) yield `the stock is ${ending.stock}, and the applied jobs leave ${stock}`;
+}
+
+/** Nothing is acknowledged before it is committed, or before the DLQ has a copy made during that delivery. */
+function* acknowledgement({ history }: Evidence): Generator<string> {
+  for (const [at, event] of history.entries()) {
+    if (event.type !== 'acknowledged') continue;
+    const { job, since } = event;
+    if (first(history, 'applied', job) > at && first(history, 'dead-lettered', job, since) > at) {
+      yield `${job} was acknowledged before it was committed or dead-lettered`;
+    }
+  }
+}
+
+/** An outgoing message arrives if and only if its transaction committed, always under one id that is its alone. */
+function* outgoing({ scenario, history }: Evidence): Generator<string> {
+  const owners = new Map<string | undefined, string>();
+  for (const parent of scenario.jobs.values()) {
+    const committedAt = first(history, 'applied', parent.id);
+    const commit = history[committedAt] as Extract<Happening, { type: 'applied' }> | undefined;
+    for (const { id, queue } of parent.publishes) {
+      const copies = history.flatMap((event) => (event.type === 'arrived' && event.job === id ? event : []));
+      if (commit && copies.length === 0) yield `${parent.id} committed, and its ${id} never arrived`;
+      if (first(history, 'arrived', id) < committedAt) yield `${id} arrived, and ${parent.id} had not committed`;
+      else if (copies.some(({ run }) => run !== commit?.run)) yield `${id} came from a run that did not commit`;
+      if (copies.some((copy) => copy.queue !== queue)) yield `${id} arrived in another queue than ${queue}`;
+      const onceIds = new Set(copies.map(({ onceId }) => onceId));
+      if (onceIds.size > 1) yield `${id} arrived under ${onceIds.size} ids`;
+      for (const onceId of onceIds) {
+        if (!onceId) yield `${id} arrived without an id`;
+        else if (owners.has(onceId)) yield `${id} arrived under the id of ${owners.get(onceId)}`;
+        owners.set(onceId, id);
+      }
+    }
+  }
+}
+
+/**
+ * A FIFO group is applied in the order of its queue, and what it publishes to a FIFO queue first arrives in that order;
+ * only a dead-lettered message may be overtaken. One transaction's messages for a group always keep their order.
+ */
+function* order(evidence: Evidence): Generator<string> {
+  const { scenario, history } = evidence;
+  const arrival = ({ id }: Job): number => first(history, 'arrived', id);
+  const ordered = ({ publishes }: Job): Job[] => publishes.filter(({ queue }) => queue?.endsWith('.fifo'));
+  const queued = consumed(evidence).filter(({ queue }) => queue?.endsWith('.fifo'));
+  for (const later of queued) {
+    for (const earlier of queued.filter((job) => job.account === later.account && arrival(job) < arrival(later))) {
+      const leftAt = first(history, 'dead-lettered', earlier.id);
+      if (first(history, 'applied', later.id) < Math.min(first(history, 'applied', earlier.id), leftAt)) {
+        yield `${later.id} was applied ahead of ${earlier.id}`;
+      }
+      const firstSent = Math.min(...ordered(later).map(arrival));
+      if (firstSent < leftAt && ordered(earlier).some((message) => arrival(message) > firstSent)) {
+        yield `a message of ${later.id} arrived ahead of one of ${earlier.id}`;
+      }
+    }
+  }
+  for (const parent of scenario.jobs.values()) {
+    const arrivals = ordered(parent).map(arrival);
+    if (arrivals.some((at, index) => at < (arrivals[index - 1] ?? 0))) yield `${parent.id}'s messages changed places`;
+  }
+}
+
+/** Once faults stop and the operator has redriven, nothing is left over, and all that can be applied is. */
+function* settling(evidence: Evidence): Generator<string> {
+  const { unfinished, accidents, stock } = evidence.ending;
+  yield* unfinished;
+  yield* accidents;
+  for (const job of consumed(evidence)) {
+    const hopeless = job.flaw || (job.work === 'take-stock' && job.amount > stock);
+    if (!hopeless && timesKeyApplied(evidence, job) === 0) yield `${job.id} is sound, and was never applied`;
+  }
+}

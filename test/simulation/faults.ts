@@ -1,0 +1,47 @@
+import type { Random } from './random.js';
+
+const RARE = [0.005, 0.02, 0.06];
+const COMMON = [0.05, 0.15, 0.4];
+const UP_TO_ALWAYS = [0.2, 0.6, 1];
+
+/** Each kind of fault, with the chances that a run may give it at each opportunity. */
+const CHANCES = {
+  'crash before a request': RARE,
+  'crash after a request': RARE,
+  'lost request': RARE,
+  'lost reply': [0.02, 0.06, 0.2],
+  'request that lands after its timeout': RARE,
+  'throttled request': RARE,
+  'DynamoDB outage': [0.002, 0.01],
+  'transaction conflict': COMMON,
+  'throttled action in a transaction': COMMON,
+  'unprocessed keys': UP_TO_ALWAYS,
+  'stale index': COMMON,
+  'failed batch entry': COMMON,
+  'refusing destination': UP_TO_ALWAYS,
+  'refusing DLQ': UP_TO_ALWAYS,
+  'duplicate send': COMMON,
+  'duplicate delivery': COMMON,
+  'reordered batch': UP_TO_ALWAYS,
+  'lost acknowledgement': COMMON,
+  'timed-out invocation that keeps running': COMMON,
+  'overlapping schedule': COMMON,
+  'handler throws': COMMON,
+  'handler throws RetryLater': RARE,
+  'handler throws PermanentError': RARE,
+  'slow handler': [0.02, 0.1],
+  'repeated producer call': COMMON,
+  'listener throws': UP_TO_ALWAYS,
+  'listener answers unknown': UP_TO_ALWAYS,
+  'listener outlasts its time limit': COMMON,
+};
+
+export type Fault = keyof typeof CHANCES;
+
+export const FAULTS = Object.keys(CHANCES) as Fault[];
+
+/** A run has only some kinds. With all at once, the harsh ones would keep it from the states that the others need. */
+export function drawChances(random: Random): Map<Fault, number> {
+  const share = random.pick([0.2, 0.45, 0.7]);
+  return new Map(FAULTS.filter(() => random.chance(share)).map((fault) => [fault, random.pick(CHANCES[fault])]));
+}

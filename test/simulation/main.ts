@@ -1,0 +1,70 @@
+import { fork } from 'node:child_process';
+import { availableParallelism } from 'node:os';
+import { Command, InvalidArgumentError } from 'commander';
+import { Campaign, describeFailure, figure, type Summary, summarise } from './campaign.js';
+
+const LARGEST = 2 ** 31 - 1;
+
+function wholeNumber(text: string): number {
+  const value = Number(text);
+  if (Number.isInteger(value) && value >= 1 && value <= LARGEST) return value;
+  throw new InvalidArgumentError(`Give a whole number from 1 to ${LARGEST}.`);
+}
+
+const { runs, seed, workers, trace } = new Command('npm run simulate --')
+  .option('--runs <n>', 'how many runs', wholeNumber, 200)
+  .option('--seed <n>', "the first run's seed; each further run takes the next", wholeNumber, 1)
+  .option('--workers <n>', 'processes that share the runs', wholeNumber, availableParallelism())
+  .option('--trace', 'print every request, fault and log line, in one process')
+  .parse()
+  .opts<{ runs: number; seed: number; workers: number; trace?: boolean }>();
+
+const campaign = new Campaign();
+const failures: Summary[] = [];
+let nextSeed = seed;
+
+function takeSeed(): number | undefined {
+  return failures.length === 0 && nextSeed < seed + runs ? nextSeed++ : undefined;
+}
+
+function note(summary: Summary): void {
+  campaign.add(summary);
+  if (summary.violations.length > 0) failures.push(summary);
+  if (campaign.runs % 1000 === 0) console.error(`${figure(campaign.runs)} runs`);
+}
+
+function runWorker(): Promise<void> {
+  const worker = fork(new URL('worker.ts', import.meta.url));
+  let current: number | undefined;
+  const feed = (): void => {
+    current = takeSeed();
+    if (current === undefined) worker.disconnect();
+    else worker.send(current);
+  };
+  worker.on('message', (summary: Summary) => {
+    note(summary);
+    feed();
+  });
+  feed();
+  return new Promise((resolve, reject) => {
+    worker.on('exit', () => (current === undefined ? resolve() : reject(new Error(`Seed ${current} ended a worker.`))));
+  });
+}
+
+const startedAt = Date.now();
+if (trace) {
+  for (let next = takeSeed(); next !== undefined; next = takeSeed()) note(await summarise(next, console.log));
+} else {
+  await Promise.all(Array.from({ length: Math.min(workers, runs) }, runWorker));
+}
+
+// Seeds are handed out in order, so the lowest that failed is the same however the workers shared them.
+const [failure] = failures.sort((a, b) => a.seed - b.seed);
+if (failure) {
+  console.error(`Run ${figure(failure.seed - seed + 1)} failed. ${describeFailure(failure)}`);
+  process.exitCode = 1;
+} else {
+  const seconds = Math.round((Date.now() - startedAt) / 1000);
+  console.log(`Seeds ${seed} to ${seed + runs - 1}: ${figure(campaign.runs)} runs, no violation, ${seconds} s.\n`);
+  console.log(campaign.tables());
+}

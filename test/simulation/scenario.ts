@@ -1,0 +1,120 @@
+import type { Random } from './random.js';
+
+/** `statements.fifo` has no consumer: it shows what a FIFO consumer sent, and in which order. */
+export type QueueName = 'orders' | 'payments.fifo' | 'receipts' | 'statements.fifo';
+
+export const ACCOUNTS = ['a', 'b', 'c'];
+
+/** A message, or a producer's transaction, with all that it should bring about. */
+export interface Job {
+  readonly id: string;
+  /** The dedup key: its id, unless it reuses another job's. */
+  readonly key: string;
+  /** Absent for a producer's own transaction. */
+  readonly queue?: QueueName;
+  /** Also its FIFO group. */
+  readonly account: string;
+  readonly amount: number;
+  readonly work: 'mark' | 'add' | 'read-update' | 'read-put' | 'transfer' | 'take-stock';
+  /** Its transaction is conditional on this other job having been applied. */
+  readonly needs?: string;
+  /** Why it can never be applied. */
+  readonly flaw?: 'poison' | 'garbled' | 'wrong-operand' | 'empty-key';
+  readonly publishes: readonly Job[];
+}
+
+/** Where a tree of jobs enters. An `unfenced` half message has a `check` that says rollback without storing it. */
+export interface Origin {
+  readonly via: 'sender' | 'transaction' | 'half' | 'rolled-back half' | 'unfenced half';
+  readonly atMs: number;
+  readonly job: Job;
+}
+
+export interface Scenario {
+  readonly origins: readonly Origin[];
+  readonly jobs: ReadonlyMap<string, Job>;
+  readonly stock: number;
+}
+
+const WORK: readonly Job['work'][] = ['mark', 'add', 'add', 'add', 'read-update', 'read-put', 'transfer', 'take-stock'];
+const FLAWS: readonly Job['flaw'][] = ['poison', 'garbled', 'wrong-operand', 'empty-key'];
+const VIAS: readonly Origin['via'][] = ['transaction', 'transaction', 'half', 'half', 'half', 'rolled-back half'];
+
+export function drawScenario(random: Random): Scenario {
+  const jobs = new Map<string, Job>();
+  const accounts = ACCOUNTS.slice(0, random.between(1, ACCOUNTS.length));
+  const kindsOfWork = random.shuffled(WORK).slice(0, random.between(2, WORK.length));
+  let serial = 0;
+
+  function job(queue: QueueName | undefined, given: Partial<Job> = {}): Job {
+    const id = `job-${++serial}`;
+    const account = given.account ?? random.pick(accounts);
+    const made: Job = {
+      id,
+      key: id,
+      queue,
+      account,
+      amount: random.between(1, 99),
+      work: queue ? random.pick(kindsOfWork) : random.pick(['mark', 'add', 'read-update']),
+      publishes: given.publishes ?? publishedBy(queue, account),
+      ...given,
+    };
+    jobs.set(id, made);
+    return made;
+  }
+
+  function publishedBy(queue: QueueName | undefined, account: string): Job[] {
+    const upTo = (counts: number[], to: QueueName): Job[] =>
+      Array.from({ length: random.pick(counts) }, () => job(to, { account }));
+    if (queue === 'orders') return [...upTo([0, 0, 0, 1], 'payments.fifo'), ...upTo([0, 0, 1], 'receipts')];
+    if (queue === 'payments.fifo') return [...upTo([0, 1, 1, 2], 'statements.fifo'), ...upTo([0, 0, 0, 1], 'receipts')];
+    return queue ? [] : [...upTo([1], 'receipts'), ...upTo([0, 0, 0, 2], 'payments.fifo')];
+  }
+
+  const sound: Job[] = [];
+  function sent(): Job {
+    const queue = random.pick<QueueName>(['orders', 'payments.fifo']);
+    if (random.chance(0.08)) return job(queue, { flaw: random.pick(FLAWS), work: 'add' });
+    const earlier = sound.at(-1);
+    if (earlier && random.chance(0.1)) return job(queue, { needs: earlier.id });
+    // Either of the two may win the key, so nothing later may need the first.
+    if (earlier && random.chance(0.06) && ![...jobs.values()].some(({ needs }) => needs === earlier.id)) {
+      return job(earlier.queue, { key: sound.pop()?.key });
+    }
+    const made = job(queue);
+    if (made.work !== 'take-stock') sound.push(made);
+    return made;
+  }
+
+  function produced(atMs: number): Origin {
+    const via = random.chance(0.08) ? 'unfenced half' : random.pick(VIAS);
+    if (via === 'transaction') return { via, atMs, job: job(undefined) };
+    const publishes = [job(random.pick<QueueName>(['receipts', 'receipts', 'payments.fifo']))];
+    return { via, atMs, job: job(undefined, { work: 'mark', publishes }) };
+  }
+
+  // In bursts, so that batches fill and instances meet on the same items.
+  const bursts = Array.from({ length: random.between(1, 3) }, () => random.between(0, 50_000));
+  const moment = (): number => random.pick(bursts) + random.between(0, 60);
+  const origins = [
+    ...Array.from({ length: random.between(4, 12) }, (): Origin => ({ via: 'sender', atMs: moment(), job: sent() })),
+    ...Array.from({ length: random.between(1, 4) }, () => produced(moment())),
+  ];
+  return { origins, jobs, stock: random.between(50, 300) };
+}
+
+/** `run` tells the runs of a handler apart: only what the committed one published may arrive. */
+export function bodyOf({ id, key, flaw }: Job, run?: number): string {
+  const json = JSON.stringify({ id, key, run });
+  return flaw === 'garbled' ? json.slice(0, -1) : json;
+}
+
+export function readBody(body: string): { job: string; run?: number } {
+  const { id, run } = JSON.parse(body.endsWith('}') ? body : `${body}}`);
+  return { job: id, run };
+}
+
+/** The account that a transfer takes from. */
+export function payerOf({ account }: Job): string {
+  return account === 'a' ? 'b' : 'a';
+}
