@@ -25,7 +25,7 @@ export interface BatchInput {
 }
 
 /** Gives every record an outcome before the deadline, and resolves to those that must come again. */
-export async function runBatch(input: BatchInput, { stop, answer }: Deadlines): Promise<Settled[]> {
+export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Deadlines): Promise<Settled[]> {
   const { settings, source, context, decoding, handler } = input;
   const startedAt = Date.now();
   const { records, fifo } = source;
@@ -62,7 +62,7 @@ export async function runBatch(input: BatchInput, { stop, answer }: Deadlines): 
     }
   };
   const lanes = fifo ? groupBy(deliveries, ({ record }) => groupOf(record)) : deliveries.map((delivery) => [delivery]);
-  await answer.race(Promise.all(lanes.map(runLane))).catch(() => {});
+  await giveUp.race(Promise.all(lanes.map(runLane))).catch(() => {});
 
   // A record with no outcome is never acknowledged.
   const settled = deliveries.map(

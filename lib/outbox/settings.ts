@@ -1,4 +1,5 @@
 import { NAME_PATTERN } from '../store/keys.js';
+import { DEFAULT_RETENTION_SECONDS } from '../store/records.js';
 import { Store } from '../store/store.js';
 import { type Clients, defaultDynamodb } from '../support/clients.js';
 import type { Logger } from '../support/logger.js';
@@ -22,8 +23,6 @@ export interface StoreSettings extends Outbox {
   readonly retentionSeconds: number;
   readonly destinations: Destinations;
 }
-
-const DEFAULT_RETENTION_SECONDS = 60 * 86_400;
 
 export function resolveStoreSettings(options: StoreOptions): StoreSettings {
   const tableName = requiredText(options.tableName, 'tableName', 'ONCE_TABLE');

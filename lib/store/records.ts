@@ -5,6 +5,7 @@ import { OnceError } from '../support/errors.js';
 import { OUTBOX_QUEUE, shardOf } from './keys.js';
 
 export const FORMAT_VERSION = 1;
+export const DEFAULT_RETENTION_SECONDS = 60 * 86_400;
 
 export type Item = Record<string, AttributeValue>;
 

@@ -68,9 +68,13 @@ export interface TimeLimited {
   getRemainingTimeInMillis(): number;
 }
 
-/** Two moments ahead of Lambda's timeout: `stop` to start nothing new, `answer` to return whatever is known. */
+/** Three moments ahead of Lambda's timeout. */
 export interface Deadlines {
+  /** Start nothing new. */
   readonly stop: Deadline;
+  /** Wait no longer for what is under way. */
+  readonly giveUp: Deadline;
+  /** Return, whatever is left to tidy. */
   readonly answer: Deadline;
 }
 
@@ -78,12 +82,12 @@ export async function withDeadlines<T>(context: TimeLimited, work: (deadlines: D
   const remaining = context.getRemainingTimeInMillis();
   const reserve = Math.min(remaining / 4, 5000);
   const stop = new Deadline(remaining - reserve);
-  const answer = new Deadline(remaining - reserve / 4);
+  const giveUp = new Deadline(remaining - reserve / 2);
+  const answer = new Deadline(remaining - reserve / 5);
   try {
-    return await work({ stop, answer });
+    return await work({ stop, giveUp, answer });
   } finally {
-    stop.cancel();
-    answer.cancel();
+    for (const deadline of [stop, giveUp, answer]) deadline.cancel();
   }
 }
 

@@ -1,0 +1,70 @@
+import { Logger } from '@aws-lambda-powertools/logger';
+import middy from '@middy/core';
+import type { Context, SQSEvent } from 'aws-lambda';
+import { Entity, item, PutTransaction, string, Table } from 'dynamodb-toolbox';
+import middy6 from 'middy6';
+import { pino } from 'pino';
+import { createProducer, eachMessage, type Message, transactionalSqs, transportId } from 'sqs-once';
+import * as v from 'valibot';
+import { expectTypeOf } from 'vitest';
+import { z } from 'zod';
+
+const zodPayment = z.object({ id: z.string(), cents: z.string().transform(Number) });
+const valibotPayment = v.object({ id: v.string(), cents: v.number() });
+
+const onMiddy7 = middy()
+  .use(transactionalSqs({ logger: pino() }))
+  .handler(
+    eachMessage({ schema: zodPayment, key: ({ body }) => body.id }, ({ body }) => {
+      expectTypeOf(body).toEqualTypeOf<{ id: string; cents: number }>();
+    }),
+  );
+expectTypeOf(onMiddy7).toBeCallableWith({} as SQSEvent, {} as Context);
+
+middy6()
+  .use(transactionalSqs({ logger: new Logger() }))
+  .handler(
+    eachMessage({ schema: valibotPayment, key: transportId }, async ({ body }, tx) => {
+      expectTypeOf(body).toEqualTypeOf<{ id: string; cents: number }>();
+      const account = await tx.get<{ balance: number }>({ TableName: 'accounts', Key: { id: body.id } });
+      expectTypeOf(account).toEqualTypeOf<{ balance: number } | undefined>();
+    }),
+  );
+
+eachMessage({ key: transportId }, ({ body }) => expectTypeOf(body).toBeUnknown());
+eachMessage({ key: transportId, format: 'text' }, ({ body }) => expectTypeOf(body).toBeString());
+eachMessage({ key: transportId, format: 'text', schema: z.string().transform(Number) }, ({ body }) =>
+  expectTypeOf(body).toBeNumber(),
+);
+
+// @ts-expect-error: there is no default key.
+eachMessage({ schema: zodPayment }, () => {});
+// @ts-expect-error: the schema has no such field.
+eachMessage({ schema: zodPayment, key: ({ body }) => body.paymentId }, () => {});
+
+type WithSecret = Context & { secret: string };
+middy<SQSEvent, unknown, Error, WithSecret>()
+  .use(transactionalSqs())
+  .handler(
+    eachMessage({ schema: valibotPayment, key: transportId }, (message: Message<{ id: string }, WithSecret>) =>
+      expectTypeOf(message.context.secret).toBeString(),
+    ),
+  );
+
+const table = new Table({ name: 'accounts', partitionKey: { name: 'id', type: 'string' } });
+const account = new Entity({ name: 'account', table, schema: item({ id: string().key() }) });
+createProducer().transaction('id', (tx) => {
+  tx.write(account.build(PutTransaction).item({ id: 'a' }).params(), { onConditionFailed: 'dead-letter' });
+});
+
+createProducer().sendInTransaction(
+  { id: 'o1', destination: 'orders', body: { cents: 5 } },
+  {
+    execute({ body }, arg) {
+      expectTypeOf([body.cents, arg.retries]).toEqualTypeOf<number[]>();
+      return 'commit';
+    },
+    check: async () => 'unknown' as const,
+  },
+  { retries: 1 },
+);
