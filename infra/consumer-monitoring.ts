@@ -1,5 +1,5 @@
 import { CfnOutput, Duration, Stack } from 'aws-cdk-lib';
-import { type Alarm, AlarmStatusWidget, Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
+import { type Alarm, Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
@@ -59,14 +59,13 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
   };
 }
 
-export function createDashboard(consumer: Consumer, alarms: ConsumerAlarms): Dashboard {
+export function createDashboard(consumer: Consumer): Dashboard {
   const { consumerName, queue, deadLetterQueue } = consumer;
   const dimension = { Consumer: consumerName };
   const outcomes = ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts'];
   const graph = { width: 12, period: MINUTE, leftYAxis: { min: 0 } };
   return new Dashboard(consumer, 'Dashboard', {
     widgets: [
-      [new AlarmStatusWidget({ title: consumerName, alarms: Object.values(alarms), width: 24, height: 2 })],
       [
         new GraphWidget({
           ...graph,

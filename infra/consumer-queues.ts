@@ -92,8 +92,8 @@ function checkPair(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, fif
   if (deadLetterQueue.queueArn === queue.queueArn) {
     refuse(scope, 'deadLetterQueue is the queue itself. Use another queue.');
   }
-  checkSame(scope, 'region', 'queue', queue);
-  checkSame(scope, 'region', 'deadLetterQueue', deadLetterQueue);
+  checkSame(scope, 'region', 'queue', queue, queue.queueArn);
+  checkSame(scope, 'region', 'deadLetterQueue', deadLetterQueue, deadLetterQueue.queueArn);
 
   // The redrive policy keeps a standard message's first enqueue time, so it could expire on arrival.
   const retention = setting(queue, 'messageRetentionPeriod') ?? 0;

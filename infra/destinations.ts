@@ -22,7 +22,7 @@ export interface Target {
 export function resolveTarget(scope: Construct, name: string, destination: Destination): Target {
   const label = `destinations.${name}`;
   const target = targetOf(scope, label, destination);
-  checkSame(scope, 'region', label, target.resource);
+  checkSame(scope, 'region', label, target.resource, target.arn);
   return target;
 }
 

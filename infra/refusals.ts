@@ -1,4 +1,4 @@
-import { type IResource, Stack, Token } from 'aws-cdk-lib';
+import { Arn, ArnFormat, type IResource, Stack, Token } from 'aws-cdk-lib';
 import type { IConstruct } from 'constructs';
 import { NAME_PATTERN } from '../lib/store/keys.js';
 
@@ -22,8 +22,16 @@ export function checkRange(scope: IConstruct, prop: string, value: number, least
 }
 
 /** Passes when either side is known only at deployment. */
-export function checkSame(scope: IConstruct, part: 'account' | 'region', label: string, resource: IResource): void {
-  const [ours, theirs] = [Stack.of(scope)[part], resource.env[part]];
+export function checkSame(
+  scope: IConstruct,
+  part: 'account' | 'region',
+  label: string,
+  resource: IResource,
+  arn: string,
+): void {
+  // An imported table's `env` is that of the stack that imported it, whatever its ARN says.
+  const place = Token.isUnresolved(arn) ? resource.env : Arn.split(arn, ArnFormat.NO_RESOURCE_NAME);
+  const [ours, theirs] = [Stack.of(scope)[part], place[part]];
   if (ours === theirs || Token.isUnresolved(ours) || Token.isUnresolved(theirs)) return;
   refuse(scope, `${label} is in ${part} ${theirs} and this stack in ${ours}. Put both in one ${part}.`);
 }

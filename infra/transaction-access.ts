@@ -26,9 +26,13 @@ export interface TransactionProps {
 
 const TABLE_VARIABLE = /^(?!ONCE_)[A-Za-z]\w+$/;
 
+// A function has one environment, so a second owner would silently re-point the first one's store and destinations.
+const owners = new WeakMap<LambdaFunction, Construct>();
+
 /** What consumers and producers share: the settings and permissions of code that commits transactions. */
 export class TransactionAccess {
   readonly environment: Readonly<Record<string, string>>;
+  private readonly scope: Construct;
   private readonly store: MessageStore;
   private readonly tables: readonly ITable[];
   private readonly targets: readonly Target[];
@@ -48,6 +52,7 @@ export class TransactionAccess {
     const targets = Object.entries(destinations).map(([name, to]) => [name, resolveTarget(scope, name, to)] as const);
     for (const [, target] of targets) grantSweeper(scope, store, target);
 
+    this.scope = scope;
     this.store = store;
     this.tables = Object.values(tables);
     this.targets = targets.map(([, target]) => target);
@@ -67,15 +72,29 @@ export class TransactionAccess {
     return grantTable(this.store.table, grantee, TABLE_ACTIONS.store);
   }
 
-  connect(target: LambdaFunction): void {
-    for (const [variable, value] of Object.entries(this.environment)) target.addEnvironment(variable, value);
+  connect(target: LambdaFunction, ownEnvironment: Readonly<Record<string, string>> = {}): void {
+    const owner = owners.get(target);
+    if (owner) {
+      refuse(
+        this.scope,
+        `function already takes its settings from ${owner.node.path}. Use another function, or leave this one out, ` +
+          'call grantProduce on it and pass createProducer its settings.',
+      );
+    }
+    owners.set(target, this.scope);
+    for (const [variable, value] of Object.entries(this.environment)) {
+      if (variable in ownEnvironment) {
+        refuse(this.scope, `environment sets ${variable}, which is derived from the props. Remove it.`);
+      }
+      target.addEnvironment(variable, value);
+    }
     this.grant(target);
   }
 }
 
 function checkTable(scope: Construct, label: string, table: ITable): void {
-  checkSame(scope, 'account', label, table);
-  checkSame(scope, 'region', label, table);
+  checkSame(scope, 'account', label, table, table.tableArn);
+  checkSame(scope, 'region', label, table, table.tableArn);
   // Replicas can still be added after this, so they are counted when the app is synthesised.
   scope.node.addValidation({
     validate(): string[] {

@@ -78,7 +78,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     const timeout = Duration.seconds(limits.timeoutSeconds);
     this.function = new BundledFunction(this, 'Function', { ...functionProps, entry: props.entry, timeout });
     this.grantPrincipal = this.function.grantPrincipal;
-    access.connect(this.function);
+    access.connect(this.function, functionProps?.environment);
     this.queue.grantConsumeMessages(this.function);
     grantSendToQueue(this.deadLetterQueue, this.function);
     this.mapping = this.function.addEventSourceMapping('Mapping', {
@@ -90,7 +90,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     });
 
     this.alarms = createConsumerAlarms(this, props.alarmTopic ?? store.alarmTopic, props.maxMessageAge);
-    this.dashboard = props.dashboard === false ? undefined : createDashboard(this, this.alarms);
+    this.dashboard = props.dashboard === false ? undefined : createDashboard(this);
     linkToConsole(this, this.dashboard);
     describeForTools(this, 'consumer', {
       name: consumerName,

@@ -89,7 +89,7 @@ export class TransactionalProducer extends Construct {
 
   private createChecker(props: BundledFunctionProps): BundledFunction {
     const checker = new BundledFunction(this, 'Checker', { ...props, timeout: SCHEDULED_TIMEOUT });
-    this.access.connect(checker);
+    this.access.connect(checker, props.environment);
     grantQueryDue(this.store.table, checker);
     runEveryMinute(this, checker);
     return checker;

@@ -1,0 +1,181 @@
+import { Duration, Stack } from 'aws-cdk-lib';
+import { Table } from 'aws-cdk-lib/aws-dynamodb';
+import { EventBus } from 'aws-cdk-lib/aws-events';
+import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
+import { Key } from 'aws-cdk-lib/aws-kms';
+import { Topic } from 'aws-cdk-lib/aws-sns';
+import { Queue } from 'aws-cdk-lib/aws-sqs';
+import { describe, expect, it } from 'vitest';
+import {
+  env,
+  environmentOf,
+  grantsOf,
+  resourceOf,
+  resourcesOfType,
+  seenFrom,
+  setUp,
+  table,
+  templateOf,
+  text,
+} from './support.js';
+
+const actions = (service, names) => names.split(' ').map((name) => `${service}:${name}`);
+const BUSINESS = actions('dynamodb', 'ConditionCheckItem DeleteItem DescribeTable GetItem PutItem UpdateItem');
+const CONSUME = actions('sqs', 'ChangeMessageVisibility DeleteMessage GetQueueAttributes GetQueueUrl ReceiveMessage');
+const TABLE_KEY = actions('kms', 'Decrypt DescribeKey Encrypt GenerateDataKey');
+
+describe('a consumer with a destination of each kind', () => {
+  const { stack, store, consumer } = setUp();
+  const accounts = table(stack, 'Accounts');
+  const legacy = Table.fromTableName(stack, 'Legacy', 'legacy');
+  const queue = new Queue(stack, 'Receipts', { maxMessageSizeBytes: 2048 });
+  const topic = new Topic(stack, 'News');
+  const eventBus = new EventBus(stack, 'Bus');
+  const payments = consumer({
+    tables: { ACCOUNTS_TABLE: accounts, LEGACY_TABLE: legacy },
+    destinations: { receipts: queue, news: topic, audit: { eventBus, source: 'shop', detailType: 'Paid "in full"' } },
+  });
+  const operator = new Role(stack, 'Operator', { assumedBy: new AccountRootPrincipal() });
+  payments.grantRedrive(operator);
+  const seen = (token) => seenFrom(stack, token);
+  const sending = () => ({
+    [seen(queue.queueArn)]: ['sqs:SendMessage'],
+    [seen(topic.topicArn)]: ['sns:Publish'],
+    [seen(eventBus.eventBusArn)]: ['events:DescribeEventBus', 'events:PutEvents'],
+  });
+
+  it('gives the handler their addresses and size limits', () => {
+    expect(JSON.parse(text(environmentOf(payments.function).ONCE_DESTINATIONS))).toEqual({
+      receipts: { queueUrl: seen(queue.queueUrl), maxBytes: 2048 },
+      news: { topicArn: seen(topic.topicArn) },
+      audit: { eventBusName: seen(eventBus.eventBusArn), source: 'shop', detailType: 'Paid "in full"' },
+    });
+  });
+
+  it('grants the function this and no more', () => {
+    expect(grantsOf(stack, payments.function.role)).toEqual({
+      ...sending(),
+      [seen(payments.function.logGroup.logGroupArn)]: actions('logs', 'CreateLogStream PutLogEvents'),
+      [seen(accounts.tableArn)]: BUSINESS,
+      [seen(legacy.tableArn)]: BUSINESS,
+      [seen(store.table.tableArn)]: actions('dynamodb', 'BatchGetItem GetItem PutItem UpdateItem'),
+      [seen(payments.queue.queueArn)]: CONSUME,
+      [seen(payments.deadLetterQueue.queueArn)]: ['sqs:SendMessage'],
+    });
+  });
+
+  it('grants the sweeper the destinations, and no business table', () => {
+    const grants = grantsOf(stack, store.sweeper.role);
+    expect(grants).toMatchObject(sending());
+    expect(Object.keys(grants)).not.toContain(seen(accounts.tableArn));
+  });
+
+  it('grants an operator what a redrive takes', () => {
+    expect(grantsOf(stack, operator)).toEqual({
+      [seen(payments.deadLetterQueue.queueArn)]: CONSUME,
+      [seen(payments.queue.queueArn)]: actions('sqs', 'GetQueueAttributes GetQueueUrl SendMessage'),
+      [seen(store.table.tableArn)]: actions('dynamodb', 'BatchGetItem GetItem'),
+    });
+  });
+});
+
+describe("resources under a customer's keys, with the store in another stack", () => {
+  const { app, stack: state, store, consumer } = setUp((scope) => ({ encryptionKey: new Key(scope, 'StoreKey') }));
+  const service = new Stack(app, 'Service', { env });
+  const [tableKey, queuesKey, outKey, topicKey, busKey] = ['Table', 'Queues', 'Out', 'Topic', 'Bus'].map(
+    (id) => new Key(service, `${id}Key`),
+  );
+  const importedKeyArn = 'arn:aws:kms:eu-west-1:222222222222:key/1234abcd-12ab-34cd-56ef-1234567890ab';
+  const payments = consumer(
+    {
+      encryptionKey: queuesKey,
+      tables: { ACCOUNTS_TABLE: table(service, 'Accounts', { encryptionKey: tableKey }) },
+      destinations: {
+        out: new Queue(service, 'Out', { encryptionMasterKey: outKey }),
+        partner: Queue.fromQueueAttributes(service, 'Partner', {
+          queueArn: 'arn:aws:sqs:eu-west-1:222222222222:partner',
+          keyArn: importedKeyArn,
+        }),
+        news: new Topic(service, 'News', { masterKey: topicKey }),
+        audit: { eventBus: new EventBus(service, 'Bus', { kmsKey: busKey }), source: 'shop', detailType: 'Paid' },
+      },
+    },
+    service,
+  );
+  const seen = (token) => seenFrom(service, token);
+  const destinationKeys = () => ({
+    [seen(outKey.keyArn)]: actions('kms', 'Decrypt GenerateDataKey'),
+    [importedKeyArn]: actions('kms', 'Decrypt GenerateDataKey'),
+    [seen(topicKey.keyArn)]: actions('kms', 'Decrypt GenerateDataKey*'),
+    [seen(busKey.keyArn)]: ['kms:Decrypt'],
+  });
+
+  it('encrypts the store and both queues', () => {
+    expect(resourceOf(store.table).Properties.SSESpecification).toMatchObject({
+      KMSMasterKeyId: state.resolve(store.table.encryptionKey.keyArn),
+    });
+    for (const queue of [payments.queue, payments.deadLetterQueue]) {
+      expect(resourceOf(queue).Properties.KmsMasterKeyId).toEqual(service.resolve(queuesKey.keyArn));
+    }
+  });
+
+  it('grants the function every key', () => {
+    expect(grantsOf(service, payments.function.role)).toMatchObject({
+      ...destinationKeys(),
+      [seen(store.table.encryptionKey.keyArn)]: TABLE_KEY,
+      [seen(tableKey.keyArn)]: TABLE_KEY,
+      [seen(queuesKey.keyArn)]: actions('kms', 'Decrypt GenerateDataKey'),
+    });
+  });
+
+  it("grants the sweeper the store's key and the destinations' keys", () => {
+    expect(grantsOf(service, store.sweeper.role)).toMatchObject(destinationKeys());
+    expect(grantsOf(state, store.sweeper.role)[seenFrom(state, store.table.encryptionKey.keyArn)]).toEqual(TABLE_KEY);
+  });
+
+  it("leaves the store's stack independent of the other", () => {
+    expect(JSON.stringify(templateOf(state))).not.toContain('Fn::ImportValue');
+    expect(service.dependencies).toEqual([state]);
+  });
+});
+
+describe("the sweeper's access to a destination", () => {
+  const sweeperPolicies = (stack) =>
+    Object.entries(templateOf(stack).Resources).filter(([id]) => id.startsWith('SweeperAccess'));
+  const publishingTo = (name) => {
+    const { stack, store, consumer } = setUp();
+    consumer({ destinations: { out: Queue.fromQueueArn(stack, 'Out', `arn:aws:sqs:eu-west-1:111111111111:${name}`) } });
+    return { store, policies: sweeperPolicies(stack) };
+  };
+
+  it('is left in place when the destination is re-pointed, so that unsent messages can still go', () => {
+    const [before, after] = [publishingTo('old'), publishingTo('new')];
+    const [[oldId, oldPolicy], [newId, newPolicy]] = [...before.policies, ...after.policies];
+    expect(newId).not.toBe(oldId);
+    expect(newPolicy.Properties.PolicyName).not.toBe(oldPolicy.Properties.PolicyName);
+    expect(oldPolicy.DeletionPolicy).toBe('RetainExceptOnCreate');
+    expect(resourceOf(before.store.sweeper.role).DeletionPolicy).toBe('Retain');
+  });
+
+  it('is one policy in each publishing stack, under names that differ', () => {
+    const { app, stack: state, consumer } = setUp();
+    const destinations = { out: new Queue(state, 'Out') };
+    const [first, second] = ['First', 'Second'].map((id) => new Stack(app, id, { env }));
+    consumer({ consumerName: 'a', destinations }, first, 'A');
+    consumer({ consumerName: 'b', destinations }, first, 'B');
+    consumer({ consumerName: 'c', destinations }, second, 'A');
+
+    const names = [first, second].map((stack) => sweeperPolicies(stack).map(([, it]) => it.Properties.PolicyName));
+    expect(names).toEqual([[expect.any(String)], [expect.any(String)]]);
+    expect(names[0]).not.toEqual(names[1]);
+  });
+});
+
+it("puts the new DLQ of the user's queue in that queue's stack, which avoids a cycle", () => {
+  const { app, stack: state, consumer } = setUp();
+  const service = new Stack(app, 'Service', { env });
+  consumer({ queue: new Queue(state, 'In', { visibilityTimeout: Duration.minutes(3) }) }, service);
+
+  expect(resourcesOfType(state, 'AWS::SQS::Queue')).toHaveLength(2);
+  expect(state.dependencies).toEqual([]);
+});

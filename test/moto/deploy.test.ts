@@ -1,0 +1,131 @@
+import { execFile } from 'node:child_process';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { CloudFormation } from '@aws-sdk/client-cloudformation';
+import { DynamoDB } from '@aws-sdk/client-dynamodb';
+import { EventBridge } from '@aws-sdk/client-eventbridge';
+import { Lambda } from '@aws-sdk/client-lambda';
+import { SQS } from '@aws-sdk/client-sqs';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { startMoto } from './server.js';
+
+let moto;
+let directory;
+let manifests;
+let functions;
+
+beforeAll(async () => {
+  moto = await startMoto();
+  directory = await mkdtemp(join(tmpdir(), 'sqs-once-deploy-'));
+  const assembly = join(directory, 'cdk.out');
+  const env = { ...moto.env, CDK_HOME: directory };
+  const cdk = (...words) => promisify(execFile)('npx', ['--no', 'cdk', ...words], { env });
+
+  await cdk('synth', '--strict', '--output', assembly);
+  await nameFifoQueues(join(assembly, 'ShopState.template.json'));
+  await cdk('bootstrap', '--app', assembly);
+  await cdk('deploy', '--app', assembly, '--all', '--method=direct', '--require-approval=never');
+
+  const { Stacks } = await new CloudFormation(moto.clientConfig).describeStacks({});
+  manifests = Stacks.flatMap(({ Outputs = [] }) => Outputs)
+    .filter(({ OutputValue }) => OutputValue.startsWith('{'))
+    .map(({ OutputValue }) => JSON.parse(OutputValue));
+  functions = (await new Lambda(moto.clientConfig).listFunctions({})).Functions;
+}, 600_000);
+
+afterAll(async () => {
+  await moto?.stop();
+  if (directory) await rm(directory, { recursive: true });
+});
+
+/** CloudFormation ends a generated FIFO name in `.fifo`; moto does not, and then refuses its own name. */
+async function nameFifoQueues(templateFile) {
+  const template = JSON.parse(await readFile(templateFile, 'utf8'));
+  for (const [id, { Properties }] of Object.entries(template.Resources)) {
+    if (Properties.FifoQueue) Properties.QueueName = `${id}.fifo`;
+  }
+  await writeFile(templateFile, JSON.stringify(template));
+}
+
+const named = (name) => manifests.find((manifest) => manifest.name === name);
+const functionWith = (test) => functions.find(({ Environment }) => test(Environment.Variables));
+const attributesOf = async (QueueUrl) =>
+  (await new SQS(moto.clientConfig).getQueueAttributes({ QueueUrl, AttributeNames: ['All'] })).Attributes;
+
+it("passes CDK's validation and cdk-nag with one acknowledged rule", async () => {
+  const report = JSON.parse(await readFile(join(directory, 'cdk.out/validation-report.json'), 'utf8'));
+  expect(report.pluginReports).toMatchObject([
+    { pluginName: 'AwsSolutions', violations: [], suppressedViolations: [{ ruleName: 'AwsSolutions-L1' }] },
+  ]);
+});
+
+it('completes both stacks, whose outputs name every part', async () => {
+  const { Stacks } = await new CloudFormation(moto.clientConfig).describeStacks({});
+  expect(Object.fromEntries(Stacks.map(({ StackName, StackStatus }) => [StackName, StackStatus]))).toEqual({
+    CDKToolkit: 'CREATE_COMPLETE',
+    ShopState: 'CREATE_COMPLETE',
+    Shop: 'CREATE_COMPLETE',
+  });
+  expect(manifests.map(({ sqsOnce, name = '' }) => `${sqsOnce} ${name}`.trim()).sort()).toEqual([
+    'consumer orders',
+    'consumer payments',
+    'consumer receipts',
+    'producer checkout',
+    'store',
+  ]);
+});
+
+it('creates the store, with its index and its scheduled sweeper', async () => {
+  const { tableName } = manifests.find(({ sqsOnce }) => sqsOnce === 'store');
+  const { Table } = await new DynamoDB(moto.clientConfig).describeTable({ TableName: tableName });
+  expect(Table).toMatchObject({
+    KeySchema: [{ AttributeName: 'pk', KeyType: 'HASH' }],
+    GlobalSecondaryIndexes: [{ IndexName: 'due', Projection: { ProjectionType: 'KEYS_ONLY' } }],
+  });
+
+  const sweeper = functionWith((variables) => Object.keys(variables).length === 1);
+  expect(sweeper).toMatchObject({ Timeout: 55, Environment: { Variables: { ONCE_TABLE: tableName } } });
+  const events = new EventBridge(moto.clientConfig);
+  const { Rules } = await events.listRules({});
+  expect(Rules).toMatchObject([{ ScheduleExpression: 'rate(1 minute)' }]);
+  const { Targets } = await events.listTargetsByRule({ Rule: Rules[0].Name });
+  expect(Targets).toMatchObject([{ Arn: sweeper.FunctionArn }]);
+});
+
+describe.each([
+  { name: 'orders', maxReceiveCount: 11, next: 'payments' },
+  { name: 'payments', maxReceiveCount: 83, next: 'receipts', fifo: 'true' },
+  { name: 'receipts', maxReceiveCount: 11 },
+])('the consumer $name', ({ name, maxReceiveCount, next, fifo }) => {
+  const deployed = () => functionWith(({ ONCE_CONSUMER }) => ONCE_CONSUMER === name);
+
+  it('has its queues', async () => {
+    const [queue, deadLetters] = await Promise.all(
+      [named(name).queueUrl, named(name).deadLetterQueueUrl].map(attributesOf),
+    );
+    expect(queue.VisibilityTimeout).toBe('180');
+    expect(JSON.parse(queue.RedrivePolicy)).toEqual({ deadLetterTargetArn: deadLetters.QueueArn, maxReceiveCount });
+    expect(deadLetters.MessageRetentionPeriod).toBe('1209600');
+    expect([queue.FifoQueue, deadLetters.FifoQueue]).toEqual([fifo, fifo]);
+  });
+
+  it('has a function whose settings name the deployed resources', () => {
+    expect(deployed()).toMatchObject({ Runtime: 'nodejs24.x', Handler: 'index.handler', Timeout: 30 });
+    expect(deployed().CodeSize).toBeGreaterThan(50_000);
+    const { ONCE_TABLE, ONCE_DLQ_URL, ONCE_DESTINATIONS } = deployed().Environment.Variables;
+    expect([ONCE_TABLE, ONCE_DLQ_URL]).toEqual([named(name).tableName, named(name).deadLetterQueueUrl]);
+    expect(JSON.parse(ONCE_DESTINATIONS)).toEqual(next ? { [next]: { queueUrl: named(next).queueUrl } } : {});
+  });
+
+  it('has its mapping', async () => {
+    const { QueueArn } = await attributesOf(named(name).queueUrl);
+    const { EventSourceMappings } = await new Lambda(moto.clientConfig).listEventSourceMappings({
+      EventSourceArn: QueueArn,
+    });
+    expect(EventSourceMappings).toMatchObject([
+      { FunctionArn: deployed().FunctionArn, BatchSize: 10, FunctionResponseTypes: ['ReportBatchItemFailures'] },
+    ]);
+  });
+});
