@@ -1,0 +1,27 @@
+import { devNull } from 'node:os';
+import type { LocalAws } from '../local/index.js';
+
+export type Variables = Readonly<Record<string, string | undefined>>;
+
+/** Sets the variables, or removes those that are undefined. Returns the function that puts them back. */
+export function setVariables(variables: Variables): () => void {
+  const before = Object.fromEntries(Object.keys(variables).map((name) => [name, process.env[name]]));
+  for (const [name, value] of Object.entries(variables)) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
+  }
+  return () => void setVariables(before);
+}
+
+/** Hides the developer's own profile, keys, role, endpoints and deployed settings behind local ones. */
+export function localVariables(aws: LocalAws): Variables {
+  const inherited = Object.keys(process.env).filter((name) => /^(AWS_(?!SDK_JS_)|ONCE_)/i.test(name));
+  return {
+    ...Object.fromEntries(inherited.map((name) => [name, undefined])),
+    ...aws.env,
+    AWS_CONFIG_FILE: devNull,
+    AWS_SHARED_CREDENTIALS_FILE: devNull,
+    ONCE_METRICS: 'false',
+    ONCE_PARTIAL_RESPONSES: 'true',
+  };
+}

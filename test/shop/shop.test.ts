@@ -1,0 +1,97 @@
+import { crashTest, startHarness } from 'sqs-once/testing';
+import { afterEach, beforeEach, describe, expect, test } from 'vitest';
+import { handler as checkout } from '../../handlers/shop/checkout.js';
+import { handler as orders } from '../../handlers/shop/orders.js';
+import { handler as payments } from '../../handlers/shop/payments.js';
+import { handler as receipts } from '../../handlers/shop/receipts.js';
+
+const byId = { id: 'S' } as const;
+const shop = {
+  producers: { checkout: { handler: checkout } },
+  consumers: {
+    orders: { handler: orders },
+    payments: { handler: payments, fifo: true },
+    receipts: { handler: receipts },
+  },
+  tables: { CHECKOUTS_TABLE: byId, STOCK_TABLE: byId, ORDERS_TABLE: byId, ACCOUNTS_TABLE: byId, RECEIPTS_TABLE: byId },
+};
+
+const order = (orderId, changes = {}) => ({
+  orderId,
+  accountId: 'zoë',
+  sku: 'tea',
+  quantity: 2,
+  cents: 500,
+  ...changes,
+});
+const payment = (paymentId, currency = 'EUR') => ({ paymentId, accountId: 'ada', cents: 100, currency });
+
+describe('the shop', () => {
+  let app;
+  beforeEach(async () => {
+    app = await startHarness(shop);
+    await app.put('STOCK_TABLE', { id: 'tea', available: 5 });
+  });
+  afterEach(() => app.stop());
+
+  test('takes a checkout to its receipt once, however often each hop repeats', async () => {
+    expect(await app.invoke('checkout', order('o1'))).toBe('committed');
+    expect(await app.invoke('checkout', order('o1'))).toBe('duplicate');
+    await app.send('orders', order('o1'));
+    await app.drain();
+    await app.send('payments', app.published('payments')[0].body);
+    const [receipt] = app.published('receipts');
+    await app.send('receipts', receipt.body, { attributes: { 'once.id': receipt.id } });
+
+    expect(await app.drain()).toMatchObject([{ outcome: 'duplicate' }, { outcome: 'duplicate' }]);
+    expect(await app.items('CHECKOUTS_TABLE')).toMatchObject([{ id: 'o1' }]);
+    expect(await app.items('ORDERS_TABLE')).toMatchObject([{ id: 'o1', quantity: 2 }]);
+    expect(await app.items('STOCK_TABLE')).toEqual([{ id: 'tea', available: 3 }]);
+    expect(await app.items('ACCOUNTS_TABLE')).toEqual([{ id: 'zoë', balance: 500 }]);
+    expect(await app.items('RECEIPTS_TABLE')).toEqual([{ id: 'pay-o1', issued: 1, cents: 500 }]);
+  });
+
+  test('never oversells: the order that finds no stock is dead-lettered, and not charged', async () => {
+    for (const id of ['o1', 'o2', 'o3']) await app.invoke('checkout', order(id));
+    await app.drain();
+
+    expect(app.deadLetters('orders')).toMatchObject([{ failure: { reason: 'ConditionFailed' } }]);
+    expect(await app.items('ORDERS_TABLE')).toHaveLength(2);
+    expect(await app.items('STOCK_TABLE')).toEqual([{ id: 'tea', available: 1 }]);
+    expect(await app.items('ACCOUNTS_TABLE')).toEqual([{ id: 'zoë', balance: 1000 }]);
+  });
+
+  test("dead-letters a foreign currency, and applies the account's other payments in order", async () => {
+    for (const body of [payment('p1'), payment('p2', 'USD'), payment('p3')]) await app.send('payments', body);
+    await app.drain();
+
+    expect(app.deadLetters('payments')).toMatchObject([{ failure: { errorMessage: 'no ledger for USD' } }]);
+    expect(app.published('receipts').map(({ body }) => body.paymentId)).toEqual(['p1', 'p3']);
+    expect(await app.items('ACCOUNTS_TABLE')).toEqual([{ id: 'ada', balance: 200 }]);
+  });
+
+  test('refuses a malformed checkout, a malformed order and a reused order id', async () => {
+    await expect(app.invoke('checkout', order('o1', { quantity: 0 }))).rejects.toThrow();
+    await app.send('orders', order('o2', { cents: '500' }));
+    await app.send('orders', order('o3'));
+    await app.drain();
+    await app.send('orders', order('o3', { cents: 1 }));
+    await app.drain();
+
+    expect(app.deadLetters('orders').map(({ failure }) => failure.reason)).toEqual(['InvalidMessage', 'KeyReused']);
+    expect(await app.items('CHECKOUTS_TABLE')).toEqual([]);
+    expect(await app.items('ORDERS_TABLE')).toMatchObject([{ id: 'o3', cents: 500 }]);
+  });
+});
+
+test('the shop ends the same wherever it crashes, from checkout to receipt', async () => {
+  const { crashPoints, unreached } = await crashTest(shop, async (app) => {
+    await app.put('STOCK_TABLE', { id: 'tea', available: 5 });
+    await app.invoke('checkout', order('o1'));
+  });
+
+  for (const name of ['checkout', 'orders', 'payments', 'receipts']) {
+    expect(crashPoints).toContainEqual(expect.stringContaining(`after TransactWriteItems by ${name}`));
+  }
+  expect(unreached).toEqual([]);
+});

@@ -1,0 +1,80 @@
+import { DynamoDBClient, ListTablesCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { afterEach, expect, test, vi } from 'vitest';
+import { start, startOutsider } from './setup.js';
+
+afterEach(() => vi.unstubAllEnvs());
+
+const put = (client, id) => client.send(new PutItemCommand({ TableName: 'ITEMS', Item: { id: { S: id } } }));
+
+test("the developer's profile, keys and endpoints are hidden, and come back", async () => {
+  const outsider = await startOutsider();
+  vi.stubEnv('AWS_PROFILE', 'made-up');
+  vi.stubEnv('AWS_ACCESS_KEY_ID', 'made-up');
+  vi.stubEnv('AWS_SESSION_TOKEN', 'made-up');
+  vi.stubEnv('AWS_ENDPOINT_URL_DYNAMODB', `http://${outsider.host}`);
+  vi.stubEnv('ONCE_RETENTION_SECONDS', 'made-up');
+  const before = [{ ...process.env }, Date, console.log, process.stdout.write];
+  const client = new DynamoDBClient();
+  const handler = async () => {
+    await put(client, 'a');
+    return { credentials: await client.config.credentials(), env: Object.values(process.env) };
+  };
+  const app = await start({ producers: { run: { handler } } });
+
+  const { credentials, env } = await app.invoke('run');
+  expect(credentials.accessKeyId).toBe('local');
+  expect(env).not.toContain('made-up');
+  expect(await app.items('ITEMS')).toEqual([{ id: 'a' }]);
+  await app.stop();
+  expect([{ ...process.env }, Date, console.log, process.stdout.write]).toEqual(before);
+  expect(outsider.connections).toBe(0);
+});
+
+test('a client is diverted whatever endpoint it names, follows or remembers', async () => {
+  const outsider = await startOutsider();
+  const used = new DynamoDBClient({ endpoint: `http://${outsider.host}` });
+  await used.send(new ListTablesCommand());
+  const handler = async () => {
+    await put(used, 'used');
+    await put(new DynamoDBClient({ endpoint: `https://${outsider.host}` }), 'https');
+    const QueueUrl = `https://${outsider.host}/000000000000/out`;
+    await new SQSClient({ useQueueUrlAsEndpoint: true }).send(new SendMessageCommand({ QueueUrl, MessageBody: 'x' }));
+    await fetch(`http://${outsider.host}/signed`, {
+      method: 'POST',
+      headers: {
+        authorization: 'AWS4-HMAC-SHA256 Credential=made-up/20260101/us-east-1/dynamodb/aws4_request, Signature=0',
+        'x-amz-target': 'DynamoDB_20120810.PutItem',
+      },
+      body: JSON.stringify({ TableName: 'ITEMS', Item: { id: { S: 'fetch' } } }),
+    });
+    await fetch(`http://${outsider.host}/unsigned`);
+  };
+  const app = await start({ producers: { run: { handler } }, destinations: { out: 'queue' } });
+  await app.invoke('run');
+
+  expect(await app.items('ITEMS')).toEqual([{ id: 'fetch' }, { id: 'https' }, { id: 'used' }]);
+  expect(app.published('out')).toMatchObject([{ body: 'x' }]);
+  expect(outsider.paths).toEqual(['/', '/unsigned']);
+  await app.stop();
+  await used.send(new ListTablesCommand());
+  expect(outsider.paths).toHaveLength(3);
+});
+
+test.each(['the stop', 'a timeout'])('work that a handler leaves running reaches nothing after %s', async (end) => {
+  const outsider = await startOutsider();
+  const client = new DynamoDBClient({ endpoint: `http://${outsider.host}` });
+  let release;
+  let late;
+  const handler = () => {
+    late = new Promise((resolve) => (release = resolve)).then(() => put(client, 'late'));
+    return end === 'a timeout' ? late : undefined;
+  };
+  const app = await start({ producers: { run: { handler } }, timeoutSeconds: end === 'a timeout' ? 0.05 : 30 });
+  if (end === 'a timeout') await expect(app.invoke('run')).rejects.toThrow('timed out');
+  else await app.invoke('run').then(app.stop);
+
+  release();
+  await expect(late).rejects.toThrow('reaches nothing');
+  expect(outsider.connections).toBe(0);
+});
