@@ -4,6 +4,7 @@ import { LocalFunction, supplySdk } from './function.js';
 import { queueUrl } from './names.js';
 import {
   createBus,
+  createImportedQueues,
   createQueue,
   createRule,
   createTable,
@@ -34,12 +35,15 @@ export interface Deployment {
 
 /** These have no life of their own here, and are not missing either. */
 const ABSORBED = [...IAM_TYPES, 'AWS::Lambda::Alias', 'AWS::Lambda::Version', 'AWS::CDK::Metadata'];
+const QUEUE_USERS = [...IAM_TYPES, 'AWS::SQS::Queue', 'AWS::Lambda::EventSourceMapping'];
 
 /** Creates the resources type by type, each after those that it can refer to. Nothing is started yet. */
 export async function deploy(session: Session, resources: Resource[]): Promise<Deployment> {
   const { aws, notes, report } = session;
   const seen = new Set(ABSORBED);
   const skipped: Skipped[] = [];
+  const namesOf = (...types: string[]): string[] =>
+    resources.filter(({ type }) => types.includes(type)).map(({ name }) => name);
 
   async function each<T>(type: string, create: (resource: Resource) => T | Promise<T>): Promise<T[]> {
     seen.add(type);
@@ -59,6 +63,9 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
   await each('AWS::DynamoDB::Table', (table) => createTable(aws, table));
   await each('AWS::DynamoDB::GlobalTable', (table) => createTable(aws, table));
   await each('AWS::SQS::Queue', (queue) => createQueue(aws, queue));
+  const users = resources.filter(({ type }) => QUEUE_USERS.includes(type));
+  const imported = await createImportedQueues(aws, users, namesOf('AWS::SQS::Queue'));
+  for (const name of imported) notes.add(`The queue ${name} is defined elsewhere, so an empty one stands in for it.`);
   await each('AWS::SQS::Queue', (queue) => setRedrivePolicy(aws, queue));
   await each('AWS::SNS::Topic', (topic) => createTopic(aws, topic));
   await each('AWS::SNS::Subscription', ({ properties }) => subscribe(aws, properties));
@@ -77,11 +84,9 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
     else await createRule(aws, rule);
   });
 
-  const namesOf = (prefix: string): string[] =>
-    resources.filter(({ type }) => seen.has(type) && type.startsWith(prefix)).map(({ name }) => name);
   return {
-    tableNames: namesOf('AWS::DynamoDB::'),
-    queueUrls: namesOf('AWS::SQS::').map((name) => queueUrl(aws.endpoint, name)),
+    tableNames: namesOf('AWS::DynamoDB::Table', 'AWS::DynamoDB::GlobalTable'),
+    queueUrls: [...namesOf('AWS::SQS::Queue'), ...imported].map((name) => queueUrl(aws.endpoint, name)),
     functions,
     mappings,
     schedules,

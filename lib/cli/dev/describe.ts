@@ -51,7 +51,7 @@ function isMetricOrOutcome(line: string): boolean {
 }
 
 /** What will be needed first comes last, where it stays on the screen. */
-export function describeDev(dev: Dev, consoleUrl: string | undefined): string[] {
+export function describeDev(dev: Dev): string[] {
   const { AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY } = dev.environment;
   const variables = Object.entries({ AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY });
   const functions = [...dev.functions.keys()].map((name) => {
@@ -61,14 +61,14 @@ export function describeDev(dev: Dev, consoleUrl: string | undefined): string[] 
   return [
     ...section('Not run', describeSkipped(dev.notRun)),
     ...section('Notes', dev.notes),
-    ...section('Stacks', [dev.stackNames.join(', ')]),
+    ...section('Stacks', [Object.keys(dev.outputs).join(', ')]),
     ...section('Tables', dev.tableNames),
     ...section('Functions', functions),
     ...section('Queues', dev.queueUrls),
     ...section('For clients', [`export ${variables.map((pair) => pair.join('=')).join(' ')}`]),
     `Endpoint  ${dev.aws.endpoint}`,
     `Invoke    ${dev.lambdaEndpoint}/2015-03-31/functions/NAME/invocations`,
-    ...(consoleUrl ? [`Console   ${consoleUrl}`] : []),
+    `Console   ${dev.consoleUrl}`,
     'Ready. Ctrl-C stops everything and discards the data.',
   ];
 }

@@ -3,6 +3,8 @@ import { type LocalAws, ServiceError, type Wire } from '../../local/index.js';
 import { queueUrl } from './names.js';
 import { NotRun, type Resource } from './template.js';
 
+const QUEUE_ARN = /"arn:aws:sqs:[\w-]+:\d+:([\w-]+(?:\.fifo)?)"/g;
+const LONGEST_FUNCTION_TIMEOUT = 900;
 const QUEUE_ATTRIBUTES = [
   'ContentBasedDeduplication',
   'DeduplicationScope',
@@ -34,10 +36,26 @@ export async function createTable(aws: LocalAws, { name: TableName, properties }
   }
 }
 
-export async function createQueue(aws: LocalAws, { name, properties }: Resource): Promise<void> {
+export async function createQueue(
+  aws: LocalAws,
+  { name, properties }: Pick<Resource, 'name' | 'properties'>,
+): Promise<void> {
   const Attributes = textAttributes(properties, QUEUE_ATTRIBUTES);
   if (name.endsWith('.fifo')) Attributes.FifoQueue = 'true';
   await aws.call('sqs', 'CreateQueue', { QueueName: name, Attributes });
+}
+
+/** Stands in for the queues that these resources use and that no template defines. Resolves to their names. */
+export async function createImportedQueues(
+  aws: LocalAws,
+  users: readonly Resource[],
+  defined: readonly string[],
+): Promise<string[]> {
+  const mentions = JSON.stringify(users.map(({ properties }) => properties)).matchAll(QUEUE_ARN);
+  const names = [...new Set([...mentions].map(([, name]) => name as string))].filter((name) => !defined.includes(name));
+  for (const name of names)
+    await createQueue(aws, { name, properties: { VisibilityTimeout: LONGEST_FUNCTION_TIMEOUT } });
+  return names;
 }
 
 /** Apart from creation, since a dead-letter queue can come after its source. */

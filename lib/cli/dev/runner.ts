@@ -1,7 +1,10 @@
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { type ConsoleOptions, startConsole } from '../../console/server.js';
+import type { Consumer } from '../../dead-letter/target.js';
 import { type LocalAws, startLocalAws } from '../../local/index.js';
+import { isObject, parseIfJson } from '../../message/json.js';
 import { type Deployment, deploy } from './deploy.js';
 import { startInvokeApi } from './invoke-api.js';
 import { localEnvironment } from './isolation.js';
@@ -12,7 +15,7 @@ import { type AppOptions, synthesize } from './synthesize.js';
 import { type App, Stack } from './template.js';
 
 export interface DevOptions extends AppOptions {
-  /** For the services. Lambda's Invoke takes the next one. Default: any two that are free. */
+  /** For the services. Lambda's Invoke and the console take the next two. Default: free ones. */
   readonly port?: number;
   /** Gives up starting. */
   readonly signal?: AbortSignal;
@@ -25,7 +28,9 @@ export interface Dev extends Omit<Deployment, 'mappings'> {
   /** Points a child process at this run. */
   readonly environment: Session['environment'];
   readonly lambdaEndpoint: string;
-  readonly stackNames: readonly string[];
+  readonly consoleUrl: string;
+  /** By stack name. */
+  readonly outputs: Readonly<Record<string, Record<string, string>>>;
   readonly notes: readonly string[];
   stop(): Promise<void>;
 }
@@ -63,20 +68,36 @@ export async function startDev({ port = 0, signal, onEvent, ...options }: DevOpt
     }
     const resources = app.stacks.flatMap((stack) => stack.resources());
     const { mappings, ...deployment } = await deploy(session, resources);
-    for (const stack of app.stacks) aws.registerStack(stack.name, stack.outputs());
+    const outputs = Object.fromEntries(app.stacks.map((stack) => [stack.name, stack.outputs()]));
+    for (const [name, values] of Object.entries(outputs)) aws.registerStack(name, values);
 
     const lambda = await startInvokeApi(deployment.functions, port && port + 1);
     cleanups.push(lambda.stop);
+    const page = await startConsole({
+      ...consoleScope(outputs),
+      clientConfig: aws.clientConfig,
+      port: port && port + 2,
+    });
+    cleanups.push(page.stop);
     for (const { expression, fire } of deployment.schedules) cleanups.push(startSchedule(expression, fire));
     for (const mapping of mappings) {
       mapping.start();
       // Not awaited: it would wait for the invocations that are about to be killed.
       cleanups.push(() => void mapping.stop());
     }
-    const stackNames = app.stacks.map(({ name }) => name);
-    return { ...deployment, aws, environment, lambdaEndpoint: lambda.endpoint, stackNames, notes: [...notes], stop };
+    const addresses = { lambdaEndpoint: lambda.endpoint, consoleUrl: page.url };
+    return { ...deployment, ...addresses, aws, environment, outputs, notes: [...notes], stop };
   } catch (error) {
     await stop();
-    throw error;
+    throw signal?.aborted ? signal.reason : error;
   }
+}
+
+function consoleScope(outputs: Dev['outputs']): Pick<ConsoleOptions, 'consumers' | 'stores'> {
+  const values = Object.values(outputs).flatMap(Object.values).map(parseIfJson);
+  const parts = values.filter(isObject).filter(({ sqsOnce }) => sqsOnce);
+  return {
+    consumers: parts.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Consumer[],
+    stores: [...new Set(parts.map(({ tableName }) => String(tableName)))],
+  };
 }

@@ -11,7 +11,7 @@ export function serve(options: Omit<DevOptions, 'onEvent' | 'signal'>): Promise<
     note('Synthesising…', 'dim');
     const dev = await startDev({ ...options, signal, onEvent });
     try {
-      process.stdout.write(`${describeDev(dev, undefined).join('\n')}\n`);
+      process.stdout.write(`${describeDev(dev).join('\n')}\n`);
       await stopped;
     } finally {
       await dev.stop();

@@ -1,0 +1,15 @@
+import { App, CfnOutput, RemovalPolicies } from 'aws-cdk-lib';
+import { ServiceStack } from '../../infra/shop/service-stack.js';
+import { StateStack } from '../../infra/shop/state-stack.js';
+
+const app = new App();
+const name: string = app.node.getContext('stackName');
+const state = new StateStack(app, `${name}State`);
+const service = new ServiceStack(app, name, { state });
+
+// With nothing retained, deleting the stacks removes the tables and DLQs too, and so does a rollback.
+RemovalPolicies.of(app).destroy();
+
+const { stock, orders, accounts, receipts } = state;
+const tables = Object.entries({ stock, orders, accounts, receipts }).map(([id, { tableName }]) => [id, tableName]);
+new CfnOutput(service, 'TableNames', { value: service.toJsonString(Object.fromEntries(tables)) });
