@@ -1,0 +1,68 @@
+import { BatchProcessor, EventType, processPartialResponse } from '@aws-lambda-powertools/batch';
+import { IdempotencyConfig, makeIdempotent } from '@aws-lambda-powertools/idempotency';
+import { DynamoDBPersistenceLayer } from '@aws-lambda-powertools/idempotency/dynamodb';
+import { DynamoDBClient, GetItemCommand, TransactWriteItemsCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+
+/** Each gives the input of the business update. */
+const updates = {
+  add: (_client, { account, cents }) => ({
+    TableName: 'accounts',
+    Key: { id: { S: account } },
+    UpdateExpression: 'ADD #balance :cents',
+    ExpressionAttributeNames: { '#balance': 'balance' },
+    ExpressionAttributeValues: { ':cents': { N: String(cents) } },
+  }),
+  async readModifyWrite(client, { account, cents }) {
+    const item = { TableName: 'accounts', Key: { id: { S: account } } };
+    const read = (await client.send(new GetItemCommand({ ...item, ConsistentRead: true }))).Item?.balance;
+    return {
+      ...item,
+      UpdateExpression: 'SET #balance = :next',
+      ConditionExpression: read ? '#balance = :read' : 'attribute_not_exists(#balance)',
+      ExpressionAttributeNames: { '#balance': 'balance' },
+      ExpressionAttributeValues: { ':next': { N: String(Number(read?.N ?? 0) + cents) }, ':read': read },
+    };
+  },
+};
+
+/** Batch and idempotency, as the Powertools manual joins them. */
+export function powertools({ write = 'add' }, client = new DynamoDBClient({})) {
+  const config = new IdempotencyConfig({ eventKeyJmesPath: 'id' });
+  const persistenceStore = new DynamoDBPersistenceLayer({ tableName: 'idempotency', awsSdkV3Client: client });
+  const pay = makeIdempotent(
+    async (body) => {
+      await client.send(new UpdateItemCommand(await updates[write](client, body)));
+    },
+    { persistenceStore, config },
+  );
+  return (event, context) => {
+    config.registerLambdaContext(context);
+    // A processor keeps its batch in itself, and invocations overlap here.
+    const processor = new BatchProcessor(EventType.SQS);
+    return processPartialResponse(event, ({ body }) => pay(JSON.parse(body)), processor, {
+      context,
+      throwOnFullBatchFailure: false,
+    });
+  };
+}
+
+/** One transaction a message, all at once, with no retry of its own. */
+export function handWritten({ write = 'add' }) {
+  const client = new DynamoDBClient({});
+  async function pay(body) {
+    const Put = {
+      TableName: 'store',
+      Item: { pk: { S: `plain#${body.id}` } },
+      ConditionExpression: 'attribute_not_exists(pk)',
+    };
+    const TransactItems = [{ Put }, { Update: await updates[write](client, body) }];
+    await client.send(new TransactWriteItemsCommand({ TransactItems })).catch((error) => {
+      if (error.CancellationReasons?.[0].Code !== 'ConditionalCheckFailed') throw error;
+    });
+  }
+  return async ({ Records }) => {
+    const results = await Promise.allSettled(Records.map(({ body }) => pay(JSON.parse(body))));
+    const failed = Records.filter((_, at) => results[at].status === 'rejected');
+    return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };
+  };
+}

@@ -1,0 +1,36 @@
+import { sqsOnce } from './ours.js';
+import { askStub, context, eventOf, measure, median } from './workloads.js';
+
+const MEGABYTE = 1024 * 1024;
+
+async function largeBatches() {
+  const run = sqsOnce({});
+  const cpu = { 1000: [], 10000: [] };
+  for (let round = -2; round < 3; round++) {
+    for (const size of round < 0 ? [1000] : [1000, 10_000]) {
+      const { cpuMs, failed } = await measure(run, { name: `A batch of ${size}`, size }, round);
+      if (failed > 0) throw new Error(`Some of a batch of ${size} failed`);
+      if (round >= 0) cpu[size].push(cpuMs);
+    }
+  }
+  return {
+    smallCpuMs: median(cpu[1000]),
+    largeCpuMs: median(cpu[10_000]),
+    peakMb: process.resourceUsage().maxRSS / 1024,
+  };
+}
+
+async function warmInvocations() {
+  const run = sqsOnce({});
+  const heapMb = {};
+  for (let invocation = 1; invocation <= 2000; invocation++) {
+    await run(eventOf({ size: 10 }, invocation), context);
+    if (invocation % 500 > 0) continue;
+    await askStub('clear');
+    globalThis.gc();
+    heapMb[invocation] = process.memoryUsage().heapUsed / MEGABYTE;
+  }
+  return heapMb;
+}
+
+export const handler = (name) => ({ largeBatches, warmInvocations })[name]();
