@@ -17,7 +17,7 @@ export interface Drainable {
 }
 
 const SWEEPER: LocalFunction = { name: 'sweeper', handler: sweeperHandler };
-const MAX_SWEEPS = 10;
+const MAX_SWEEPS = 5;
 // Both only stop a chain of messages that never ends.
 const BASE_ROUNDS = 500;
 const ROUNDS_PER_MESSAGE = 100;

@@ -101,7 +101,7 @@ test('drain gives up, with the cause, on an outbox that never empties and on a l
     return next();
   });
   await app.send('work', { id: 'a' });
-  await expect(app.drain()).rejects.toThrow(/unsent after 10 sweeps.*Not this queue/);
+  await expect(app.drain()).rejects.toThrow(/unsent after 5 sweeps.*Not this queue/);
   await app.send('loop', 'x');
   await expect(app.drain()).rejects.toThrow(/in a loop/);
 });
