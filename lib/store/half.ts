@@ -7,20 +7,22 @@ export type HalfRecord = StoredRecord & Required<Pick<StoredRecord, 'half'>>;
 
 const SAME_AND_UNCOMMITTED =
   'attribute_not_exists(#pk) OR (#v = :v AND #fingerprint = :fingerprint AND #state <> :committed)';
+const NOBODY_EXECUTING =
+  'attribute_not_exists(#pk) OR (#v = :v AND #fingerprint = :fingerprint AND #state = :rolledBack)';
 // A decision about an earlier preparation of this id says nothing about an `execute` that has started since.
 const SAME_PREPARATION_UNDECIDED = '#writeId = :writeId AND #state IN (:prepared, :parked)';
 
-function putUnlessCommitted(store: Store, record: StoredRecord): ReturnType<Store['put']> {
+function putUnlessCommitted(store: Store, record: StoredRecord): Promise<boolean> {
   const values = { ':v': FORMAT_VERSION, ':fingerprint': record.fingerprint, ':committed': 'committed' };
   return store.put(record, { condition: SAME_AND_UNCOMMITTED, values });
 }
 
 /** False if the id is committed or holds another payload. `overlaps`: an earlier `execute` has not been heard from. */
 export async function prepareHalf(store: Store, record: HalfRecord): Promise<{ overlaps: boolean } | false> {
-  const written = await putUnlessCommitted(store, record);
-  if (!written) return false;
-  const { replaced } = written;
-  return { overlaps: !!replaced && replaced.writeId !== record.writeId && replaced.state !== 'rolled-back' };
+  // A condition, not a look at the replaced item: that is lost with a reply, and wrong after a request that lands late.
+  const values = { ':v': FORMAT_VERSION, ':fingerprint': record.fingerprint, ':rolledBack': 'rolled-back' };
+  if (await store.put(record, { condition: NOBODY_EXECUTING, values })) return { overlaps: false };
+  return (await putUnlessCommitted(store, record)) && { overlaps: true };
 }
 
 /** Makes it an ordinary outbox record, over a rollback too. Resolves to the record as it then stands. */

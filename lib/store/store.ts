@@ -50,14 +50,10 @@ export class Store {
     return found;
   }
 
-  /** Resolves to the item that was replaced, if any, or to false if the condition did not hold. */
-  async put(record: StoredRecord, expressions: Expressions): Promise<{ replaced?: StoredRecord } | false> {
-    const output = await unlessConditionFails(
-      this.dynamodb.send(
-        new PutItemCommand({ ...this.#parameters(expressions), Item: encode(record), ReturnValues: 'ALL_OLD' }),
-      ),
-    );
-    return output && { replaced: output.Attributes && decodeRecord(output.Attributes) };
+  /** Resolves to false if the condition did not hold. */
+  async put(record: StoredRecord, expressions: Expressions): Promise<boolean> {
+    const command = new PutItemCommand({ ...this.#parameters(expressions), Item: encode(record) });
+    return (await unlessConditionFails(this.dynamodb.send(command))) !== false;
   }
 
   /** Resolves to the attributes that were written, or to false if the condition did not hold. */
