@@ -43,7 +43,8 @@ export async function redriveLetters(options: ChangeOptions): Promise<void> {
   const tally = new Tally();
   function onVerdict(verdict: Verdict): void {
     tally.add(verdict);
-    if (options.json) process.stdout.write(`${jsonLine(verdict)}\n`);
+    // A closed pipe stops the scan through its signal.
+    if (options.json) print([jsonLine(verdict)]).catch(() => {});
   }
   const result = await scanning(options.dryRun ? 'Checking' : 'Redriving', (progress) =>
     redrive(target, selection, { ...options, ...progress, body, onVerdict }),

@@ -97,7 +97,7 @@ async function sendAll(
       }
       const group = orderedGroup(parcel);
       if (group) failedGroups.add(group);
-      fail(`${parcel.place}: ${refusal}${group ? ` The rest of group ${group} is held back.` : ''}`);
+      fail(`${parcel.place}: ${refusal}${group ? `; the rest of group ${group} is held back.` : ''}`);
     });
     batch = [];
   }

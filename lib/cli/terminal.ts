@@ -70,7 +70,7 @@ export function shortTime(time: string | number): string {
 export function row(cells: readonly string[], widths: readonly number[]): string {
   const lead = widths.map((width, index) => `${printable(cells[index] ?? '').padEnd(width)}  `).join('');
   const room = process.stdout.isTTY ? Math.max(40, process.stdout.columns - lead.length) : 1000;
-  return lead + clip(printable((cells.at(-1) ?? '').replace(/\s*\n\s*/g, ' ')), room);
+  return lead + clip(printable((cells.at(-1) ?? '').replace(/\s+/g, ' ')), room);
 }
 
 export function table(header: readonly string[], rows: readonly (readonly string[])[]): string[] {

@@ -19,7 +19,7 @@ export function explain(thrown: unknown): string {
   const error: NodeJS.ErrnoException = toError(thrown);
   if (error.message === 'Region is missing') return 'No AWS Region: pass --region, or set AWS_REGION.';
   const fix = FIXES.find(([pattern]) => pattern.test(`${error.name} ${error.code}`))?.[1];
-  const said = (error.message || error.code || error.name).replace(/\s*\n\s*/g, ' ');
+  const said = (error.message || error.code || error.name).replace(/\s+/g, ' ');
   if (fix) return `${fix} (${said})`;
   return '$metadata' in error ? `${error.name}: ${said}` : said;
 }

@@ -2,6 +2,8 @@ import { isObject, type JsonObject, parseIfJson } from '../message/json.js';
 import { FAILURE_VERSION, type Failure } from './format.js';
 
 const TEXT_FIELDS = ['reason', 'errorName', 'errorMessage', 'consumer', 'sourceQueue', 'requestId'];
+// `Date.parse` alone would guess at 01/02/2030.
+const ISO_TIME = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/;
 
 /**
  * Anyone who may send to the queue can write `once.failure`. What has the wrong shape is no failure of ours,
@@ -30,7 +32,7 @@ function isFailure(json: JsonObject): boolean {
 }
 
 export function isTime(value: unknown): value is string {
-  return typeof value === 'string' && !Number.isNaN(Date.parse(value));
+  return typeof value === 'string' && ISO_TIME.test(value) && !Number.isNaN(Date.parse(value));
 }
 
 export function isOptionalText(value: unknown): value is string | undefined {

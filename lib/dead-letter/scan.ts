@@ -54,7 +54,7 @@ export async function openDeadLetterQueue({ sqs, consumer, ignoreRedrivePolicy }
 
 /**
  * Shows `visitor` each message once, and makes those that it does not delete visible again, however the scan ends.
- * Batches are visited side by side. Two of one FIFO group never are, since SQS locks the group.
+ * Batches are visited side by side. Two of one FIFO group never are.
  */
 export function scan(target: Target, queue: Queue, selection: Selection, visitor: Visitor): Promise<ScanResult> {
   return new Scan(target, queue, selection, visitor).run();
@@ -66,6 +66,7 @@ class Scan {
   readonly #found: string[] = [];
   readonly #wanted: number | undefined;
   readonly #lateGroups = new Set<string | undefined>();
+  readonly #lastVisits = new Map<string | undefined, Promise<void>>();
   readonly #counts = { read: 0, selected: 0, late: 0 };
   #error: unknown;
 
@@ -117,7 +118,7 @@ class Scan {
       const readAll = this.#counts.read >= this.queue.depth;
       if (letters.length > 0) {
         idle = 0;
-        await this.#visit(letters);
+        await this.#visitInTurn(letters);
       } else if (messages.length === 0) idle += readAll ? IDLE_POLLS : 1;
       else if (readAll && fresh.length > 0) idle++;
     }
@@ -149,6 +150,15 @@ class Scan {
     if (isLate && isFifo(this.queue.url)) this.#lateGroups.add(groupId);
     this.#counts[isLate ? 'late' : 'read']++;
     return !isLate;
+  }
+
+  /** SQS locks a group only until its visibility runs out. After a failed visit, those behind it fail too. */
+  async #visitInTurn(letters: readonly DeadLetter[]): Promise<void> {
+    const groups = isFifo(this.queue.url) ? letters.map(({ groupId }) => groupId) : [];
+    const visit = Promise.all(groups.map((group) => this.#lastVisits.get(group))).then(() => this.#visit(letters));
+    for (const group of groups) this.#lastVisits.set(group, visit);
+    await visit;
+    for (const group of groups) if (this.#lastVisits.get(group) === visit) this.#lastVisits.delete(group);
   }
 
   async #visit(letters: readonly DeadLetter[]): Promise<void> {

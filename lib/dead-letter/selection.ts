@@ -41,7 +41,7 @@ function searchable({ id, transportId, body, error, failure, groupId, attributes
 /** Many JSON writers spell `é` as `\u00e9`, and the operator types the former. */
 function unescaped(body: string): string {
   return body.includes('\\u')
-    ? body.replace(/\\+(u[\da-f]{4})/gi, (_, code) => parseIfJson(`"\\${code}"`) as string)
+    ? body.replace(/\\{1,8}(u[\da-f]{4})/gi, (_, code) => parseIfJson(`"\\${code}"`) as string)
     : '';
 }
 
