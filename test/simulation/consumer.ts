@@ -47,7 +47,7 @@ export class Consumer {
       partialResponses,
     };
     this.#mapping = {
-      batchSize: random.pick([1, 3, 10, 10]),
+      batchSize: random.pick([1, 3, 3, 10, 10, 10]),
       reportBatchItemFailures: partialResponses || random.chance(0.3),
     };
     this.#timeoutMs = random.pick([5000, 10_000, 30_000]);
@@ -69,7 +69,7 @@ export class Consumer {
     const at = this.#freeSlots > 0 ? this.world.services.nextVisibleAt(urlOf(this.queue)) : undefined;
     if (this.#poll && at !== undefined && this.#poll.at <= at) return;
     clearTimeout(this.#poll?.timer);
-    const wait = (time: number): number => Math.max(0, time - Date.now()) + this.world.random.between(1, 100);
+    const wait = (time: number): number => Math.max(0, time - Date.now()) + this.world.random.between(1, 400);
     this.#poll = at === undefined ? undefined : { at, timer: setTimeout(() => this.#receive(), wait(at)) };
   }
 

@@ -1,4 +1,5 @@
 import type { Random } from './random.js';
+import type { Scenario } from './scenario.js';
 
 const RARE = [0.005, 0.02, 0.06];
 const COMMON = [0.05, 0.15, 0.4];
@@ -13,7 +14,7 @@ const CHANCES = {
   'request that lands after its timeout': RARE,
   'throttled request': RARE,
   'DynamoDB outage': [0.002, 0.01],
-  'transaction conflict': COMMON,
+  'transaction conflict': [...COMMON, 0.9],
   'throttled action in a transaction': COMMON,
   'unprocessed keys': UP_TO_ALWAYS,
   'stale index': COMMON,
@@ -30,9 +31,10 @@ const CHANCES = {
   'handler throws RetryLater': RARE,
   'handler throws PermanentError': RARE,
   'slow handler': [0.02, 0.1],
-  'repeated producer call': COMMON,
-  'listener throws': UP_TO_ALWAYS,
-  'listener answers unknown': UP_TO_ALWAYS,
+  'repeated producer call': UP_TO_ALWAYS,
+  'local transaction aborted': [0.2, 0.5],
+  'listener throws': [0.1, 0.3, 1],
+  'listener answers unknown': [0.1, 0.3, 1],
   'listener outlasts its time limit': COMMON,
 };
 
@@ -40,8 +42,14 @@ export type Fault = keyof typeof CHANCES;
 
 export const FAULTS = Object.keys(CHANCES) as Fault[];
 
+// Two calls under one id go wrong only when several of these meet.
+const ALWAYS: Partial<Record<Scenario['theme'], readonly Fault[]>> = {
+  'half messages': ['repeated producer call', 'local transaction aborted', 'lost reply', 'listener answers unknown'],
+};
+
 /** A run has only some kinds. With all at once, the harsh ones would keep it from the states that the others need. */
-export function drawChances(random: Random): Map<Fault, number> {
+export function drawChances(random: Random, theme: Scenario['theme']): Map<Fault, number> {
   const share = random.pick([0.2, 0.45, 0.7]);
-  return new Map(FAULTS.filter(() => random.chance(share)).map((fault) => [fault, random.pick(CHANCES[fault])]));
+  const kinds = FAULTS.filter((fault) => random.chance(share) || ALWAYS[theme]?.includes(fault));
+  return new Map(kinds.map((fault) => [fault, random.pick(CHANCES[fault])]));
 }

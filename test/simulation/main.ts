@@ -4,6 +4,8 @@ import { Command, InvalidArgumentError } from 'commander';
 import { Campaign, describeFailure, figure, type Summary, summarise } from './campaign.js';
 
 const LARGEST = 2 ** 31 - 1;
+// A run makes little but short-lived garbage, and each core has a worker already.
+const WORKER_FLAGS = ['--max-semi-space-size=64', '--min-semi-space-size=64', '--single-threaded-gc'];
 
 function wholeNumber(text: string): number {
   const value = Number(text);
@@ -34,7 +36,9 @@ function note(summary: Summary): void {
 }
 
 function runWorker(): Promise<void> {
-  const worker = fork(new URL('worker.ts', import.meta.url));
+  const worker = fork(new URL('worker.ts', import.meta.url), {
+    execArgv: [...process.execArgv, ...WORKER_FLAGS],
+  });
   let current: number | undefined;
   const feed = (): void => {
     current = takeSeed();

@@ -6,6 +6,7 @@ import type { Request, Witness } from './witness.js';
 import type { World } from './world.js';
 
 const REQUEST_TIMEOUT_MS = 5000;
+const EMPTY_PAGE = { Items: [], Count: 0 };
 
 const IN_TRANSIT: readonly Fault[] = [
   'lost request',
@@ -16,6 +17,8 @@ const IN_TRANSIT: readonly Fault[] = [
 
 /** Carries one attempt at a request to the services and back, with all that can go wrong on the way or there. */
 export class Network {
+  /** The shards of the index that held anything at the last full minute. The index may lag, so the rest are empty. */
+  occupiedShards: ReadonlySet<string> = new Set();
   readonly #latencyMs: number;
   /** The chance that a retry fails too. Independent faults would hardly ever outlast the SDK's attempts. */
   readonly #persistence: number;
@@ -106,8 +109,11 @@ export class Network {
   /** A stale index answers as it did the last time: it lacks new records, and lists some that have moved on. */
   async #query(request: Request): Promise<Wire> {
     const { ExpressionAttributeValues, ExclusiveStartKey } = request.input;
-    const page = JSON.stringify([ExpressionAttributeValues[':shard'], ExclusiveStartKey]);
-    if (this.world.strikes('stale index')) return this.#lastPages.get(page) ?? { Items: [], Count: 0 };
+    const shard: string = ExpressionAttributeValues[':shard'].S;
+    const page = JSON.stringify([shard, ExclusiveStartKey]);
+    const [last, occupied] = [this.#lastPages.get(page), this.occupiedShards.has(shard)];
+    if ((last || occupied) && this.world.strikes('stale index')) return last ?? EMPTY_PAGE;
+    if (!occupied) return EMPTY_PAGE;
     const output = await this.witness.call(request);
     this.#lastPages.set(page, output);
     return output;

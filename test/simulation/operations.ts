@@ -7,6 +7,7 @@ import type { Network } from './network.js';
 import { Process } from './process.js';
 import type { Producers } from './producers.js';
 import { CONSUMED, dlqOf, STORE, scan, urlOf } from './resources.js';
+import { readBody } from './scenario.js';
 import { sleep } from './virtual-time.js';
 import type { World } from './world.js';
 
@@ -24,6 +25,7 @@ export class Operations {
   async everyMinute(): Promise<void> {
     const { world, producers } = this;
     const index = await scan(world, STORE, 'due');
+    this.network.occupiedShards = new Set(index.map(({ dueShard }) => dueShard.S));
     const inShards = (prefix: string): typeof index => index.filter(({ dueShard }) => dueShard.S.startsWith(prefix));
     const isDue = (prefix: string): boolean => inShards(prefix).some(({ dueAt }) => Number(dueAt.N) <= Date.now());
     if (isDue('outbox#')) {
@@ -38,14 +40,16 @@ export class Operations {
         world.count('parked half message resolved');
       });
     }
-    if (world.stormy && world.random.chance(0.5)) this.redriveAll();
+    if (world.stormy && world.random.chance(0.25)) this.redriveAll();
   }
 
+  /** Redrives each DLQ in full, unless all in it is beyond help. */
   redriveAll(): void {
     const { world } = this;
     for (const name of CONSUMED) {
       const consumer = { name, deadLetterQueueUrl: urlOf(dlqOf(name)) };
-      if (world.services.nextVisibleAt(consumer.deadLetterQueueUrl) === undefined) continue;
+      const waiting = world.services.peek(consumer.deadLetterQueueUrl).map(({ Body }) => readBody(Body).job);
+      if (waiting.every((job) => world.scenario.jobs.get(job)?.flaw)) continue;
       void this.#attend('operator', async (process) => {
         await sleep(world.random.between(0, 30_000));
         const redriving = redrive({ sqs: process.options.sqs, consumer }, {}, { onVerdict: () => {} });

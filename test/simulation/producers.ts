@@ -14,7 +14,7 @@ const CALLBACK_TIMEOUT_MS = 10_000;
 /** All that puts messages in: a foreign sender, and a producer with its callers, listener and database. */
 export class Producers {
   /** The business database of the half messages: the first outcome stored under an id stands. */
-  readonly outcomes = new Map<string, Outcome>();
+  readonly #outcomes = new Map<string, Outcome>();
   readonly #saidRolledBack = new Set<string>();
   readonly #options: ProducerOptions & { maxChecks: number };
 
@@ -43,7 +43,7 @@ export class Producers {
     }
     const once = (): Promise<unknown> => (via === 'sender' ? this.#send(job) : this.#callUntilDone(origin));
     const repeats = world.strikes(via === 'sender' ? 'duplicate send' : 'repeated producer call');
-    const pause = world.random.between(0, world.random.pick([50, 20_000, 120_000]));
+    const pause = world.random.between(0, world.random.pick([50, 1000, 1000, 20_000, 120_000]));
     await Promise.all([once(), repeats && sleep(pause).then(once)]);
   }
 
@@ -63,12 +63,12 @@ export class Producers {
     const unfenced = this.world.scenario.origins.some(({ via, job }) => job.id === id && via === 'unfenced half');
     if (!unfenced) return this.#store(id, 'rollback');
     this.#saidRolledBack.add(id);
-    return this.outcomes.get(id) ?? 'rollback';
+    return this.#outcomes.get(id) ?? 'rollback';
   }
 
   #store(id: string, outcome: Outcome): Outcome {
-    if (this.outcomes.has(id)) return this.outcomes.get(id) as Outcome;
-    this.outcomes.set(id, outcome);
+    if (this.#outcomes.has(id)) return this.#outcomes.get(id) as Outcome;
+    this.#outcomes.set(id, outcome);
     if (outcome === 'commit') this.world.record({ type: 'applied', job: id });
     if (this.#saidRolledBack.has(id)) this.world.count('late commit after a rollback');
     return outcome;
@@ -110,10 +110,13 @@ export class Producers {
 
   async #sendHalf(process: Process, { via, job }: Origin): Promise<void> {
     const message = job.publishes[0] as Job;
+    const runLocally = (): Outcome => {
+      // An aborted transaction stores nothing, so another call with this id may yet commit.
+      if (!this.#outcomes.has(job.id) && this.world.strikes('local transaction aborted')) return 'rollback';
+      return this.#store(job.id, via === 'half' ? 'commit' : 'rollback');
+    };
     const execute = async (): Promise<Decision> => {
-      if (via !== 'unfenced half') {
-        return this.#query(process, () => this.#store(job.id, via === 'half' ? 'commit' : 'rollback'));
-      }
+      if (via !== 'unfenced half') return this.#query(process, runLocally);
       await sleep(this.world.random.between(0, 150_000));
       return this.#store(job.id, 'commit');
     };
@@ -128,7 +131,7 @@ export class Producers {
     const { world } = this;
     const { random } = world;
     const slow = world.strikes('listener outlasts its time limit');
-    const totalMs = slow ? CALLBACK_TIMEOUT_MS + random.between(1, 150_000) : random.between(2, 500);
+    const totalMs = slow ? CALLBACK_TIMEOUT_MS + random.between(1, 150_000) : random.between(2, 3000);
     const beforeMs = random.between(0, totalMs);
     const throws = world.strikes('listener throws');
     const unsure = !throws && world.strikes('listener answers unknown');

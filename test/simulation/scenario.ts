@@ -31,19 +31,26 @@ export interface Origin {
 }
 
 export interface Scenario {
+  readonly theme: 'mixed' | 'crowded batch' | 'FIFO chain' | 'half messages';
   readonly origins: readonly Origin[];
   readonly jobs: ReadonlyMap<string, Job>;
   readonly stock: number;
 }
 
-const WORK: readonly Job['work'][] = ['mark', 'add', 'add', 'add', 'read-update', 'read-put', 'transfer', 'take-stock'];
+const WORK: readonly Job['work'][] = ['mark', 'add', 'add', 'read-update', 'read-put', 'transfer', 'take-stock'];
 const FLAWS: readonly Job['flaw'][] = ['poison', 'garbled', 'wrong-operand', 'empty-key'];
-const VIAS: readonly Origin['via'][] = ['transaction', 'transaction', 'half', 'half', 'half', 'rolled-back half'];
+const HALVES: readonly Origin['via'][] = ['half', 'half', 'half', 'half', 'half', 'rolled-back half', 'unfenced half'];
+
+/** A run that dwells on one part meets races that a little of everything would hardly ever set up. */
+const THEMES: readonly Scenario['theme'][] = ['mixed', 'mixed', 'crowded batch', 'FIFO chain', 'half messages'];
 
 export function drawScenario(random: Random): Scenario {
+  const theme = random.pick(THEMES);
   const jobs = new Map<string, Job>();
   const accounts = ACCOUNTS.slice(0, random.between(1, ACCOUNTS.length));
-  const kindsOfWork = random.shuffled(WORK).slice(0, random.between(2, WORK.length));
+  const kindsOfWork = ['add' as const, ...random.shuffled(WORK).slice(0, random.between(1, WORK.length))];
+  const several = <T>(low: number, high: number, make: () => T): T[] =>
+    Array.from({ length: random.between(low, high) }, make);
   let serial = 0;
 
   function job(queue: QueueName | undefined, given: Partial<Job> = {}): Job {
@@ -55,7 +62,7 @@ export function drawScenario(random: Random): Scenario {
       queue,
       account,
       amount: random.between(1, 99),
-      work: queue ? random.pick(kindsOfWork) : random.pick(['mark', 'add', 'read-update']),
+      work: random.pick(queue ? kindsOfWork : ['mark', 'add', 'read-update']),
       publishes: given.publishes ?? publishedBy(queue, account),
       ...given,
     };
@@ -66,19 +73,20 @@ export function drawScenario(random: Random): Scenario {
   function publishedBy(queue: QueueName | undefined, account: string): Job[] {
     const upTo = (counts: number[], to: QueueName): Job[] =>
       Array.from({ length: random.pick(counts) }, () => job(to, { account }));
+    if (theme === 'crowded batch') return queue === 'orders' ? upTo([0, 0, 1], 'statements.fifo') : [];
+    if (theme === 'FIFO chain') return queue === 'payments.fifo' ? upTo([1, 1, 2], 'statements.fifo') : [];
     if (queue === 'orders') return [...upTo([0, 0, 0, 1], 'payments.fifo'), ...upTo([0, 0, 1], 'receipts')];
-    if (queue === 'payments.fifo') return [...upTo([0, 1, 1, 2], 'statements.fifo'), ...upTo([0, 0, 0, 1], 'receipts')];
+    if (queue === 'payments.fifo') return [...upTo([0, 1], 'statements.fifo'), ...upTo([0, 0, 0, 1], 'receipts')];
     return queue ? [] : [...upTo([1], 'receipts'), ...upTo([0, 0, 0, 2], 'payments.fifo')];
   }
 
   const sound: Job[] = [];
-  function sent(): Job {
-    const queue = random.pick<QueueName>(['orders', 'payments.fifo']);
+  function incoming(queue: QueueName): Job {
     if (random.chance(0.08)) return job(queue, { flaw: random.pick(FLAWS), work: 'add' });
     const earlier = sound.at(-1);
-    if (earlier && random.chance(0.1)) return job(queue, { needs: earlier.id });
-    // Either of the two may win the key, so nothing later may need the first.
-    if (earlier && random.chance(0.06) && ![...jobs.values()].some(({ needs }) => needs === earlier.id)) {
+    if (earlier && random.chance(0.08)) return job(queue, { needs: earlier.id });
+    // Either of the two may win the key, so nothing may need the first.
+    if (earlier && random.chance(0.05) && ![...jobs.values()].some(({ needs }) => needs === earlier.id)) {
       return job(earlier.queue, { key: sound.pop()?.key });
     }
     const made = job(queue);
@@ -86,21 +94,26 @@ export function drawScenario(random: Random): Scenario {
     return made;
   }
 
-  function produced(atMs: number): Origin {
-    const via = random.chance(0.08) ? 'unfenced half' : random.pick(VIAS);
-    if (via === 'transaction') return { via, atMs, job: job(undefined) };
-    const publishes = [job(random.pick<QueueName>(['receipts', 'receipts', 'payments.fifo']))];
-    return { via, atMs, job: job(undefined, { work: 'mark', publishes }) };
-  }
-
   // In bursts, so that batches fill and instances meet on the same items.
-  const bursts = Array.from({ length: random.between(1, 3) }, () => random.between(0, 50_000));
-  const moment = (): number => random.pick(bursts) + random.between(0, 60);
-  const origins = [
-    ...Array.from({ length: random.between(4, 12) }, (): Origin => ({ via: 'sender', atMs: moment(), job: sent() })),
-    ...Array.from({ length: random.between(1, 4) }, () => produced(moment())),
-  ];
-  return { origins, jobs, stock: random.between(50, 300) };
+  const bursts = several(1, theme === 'mixed' ? 2 : 1, () => random.between(0, 50_000));
+  const origin = (via: Origin['via'], root: Job): Origin => ({
+    via,
+    atMs: random.pick(bursts) + random.between(0, 60),
+    job: root,
+  });
+  const sent = (...queues: QueueName[]): Origin => origin('sender', incoming(random.pick(queues)));
+  const half = (...queues: QueueName[]): Origin =>
+    origin(random.pick(HALVES), job(undefined, { work: 'mark', publishes: [job(random.pick(queues))] }));
+  const produced = (): Origin =>
+    random.chance(0.6) ? origin('transaction', job(undefined)) : half('receipts', 'payments.fifo');
+
+  const origins = {
+    mixed: () => [...several(2, 5, () => sent('orders', 'payments.fifo')), ...several(1, 3, produced)],
+    'crowded batch': () => several(6, 12, () => sent('orders')),
+    'FIFO chain': () => several(4, 8, () => sent('payments.fifo')),
+    'half messages': () => several(4, 8, () => half('statements.fifo')),
+  }[theme]();
+  return { theme, origins, jobs, stock: random.between(50, 300) };
 }
 
 /** `run` tells the runs of a handler apart: only what the committed one published may arrive. */

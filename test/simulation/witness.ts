@@ -59,7 +59,10 @@ export class Witness {
 
   #committed({ input, caller }: Request): void {
     const { world } = this;
-    if (this.#tokens.has(input.ClientRequestToken)) return world.count('request token replayed');
+    if (this.#tokens.has(input.ClientRequestToken)) {
+      world.count('request token replayed');
+      return;
+    }
     this.#tokens.add(input.ClientRequestToken);
     const marks = marksIn(input);
     for (const { Key, ExpressionAttributeValues } of marks) {
@@ -108,7 +111,10 @@ export class Witness {
   #arrived(queue: string, { MessageBody, MessageAttributes }: Wire, caller: Request['caller']): void {
     const { world } = this;
     const { job, run } = readBody(MessageBody);
-    if (isDlq(queue)) return world.record({ type: 'dead-lettered', job });
+    if (isDlq(queue)) {
+      world.record({ type: 'dead-lettered', job });
+      return;
+    }
     if (caller?.name.startsWith('operator') && MessageAttributes?.['once.firstSentAt']) {
       world.count('redriven by the operator');
     } else if (caller && world.history.some((event) => event.type === 'arrived' && event.job === job)) {

@@ -24,7 +24,7 @@ export class World {
     private readonly onTrace?: (line: string) => void,
   ) {
     this.scenario = drawScenario(random);
-    this.#chances = drawChances(random);
+    this.#chances = drawChances(random, this.scenario.theme);
     // The longest outlasts SQS's five minutes of deduplication and DynamoDB's ten for a request token.
     this.#calmAt = START + 60_000 * random.pick([1, 2, 2, 4, 4, 12]);
     this.services.transactionMs = random.pick([0, 10, 40, 150]);

@@ -1,0 +1,28 @@
+import { expect, test } from 'vitest';
+import { Campaign, describeFailure, summarise } from './campaign.js';
+
+async function traceOf(seed: number) {
+  const lines: string[] = [];
+  await summarise(seed, (line) => lines.push(line));
+  return lines;
+}
+
+test('100 seeds keep the promise, and between them meet every fault and rare path', { timeout: 180_000 }, async () => {
+  const campaign = new Campaign();
+  const failures = [];
+  for (let seed = 1; seed <= 100; seed++) {
+    const summary = await summarise(seed);
+    campaign.add(summary);
+    if (summary.violations.length > 0) failures.push(describeFailure(summary));
+  }
+  expect(failures).toEqual([]);
+  expect(campaign.neverSeen()).toEqual([]);
+});
+
+test('a seed replays exactly, whatever ran before it', async () => {
+  const seeds = [1, 2, 3, 4];
+  const traces = new Map<number, string[]>();
+  for (const seed of seeds) traces.set(seed, await traceOf(seed));
+  for (const seed of seeds.toReversed()) expect(await traceOf(seed)).toEqual(traces.get(seed));
+  expect(new Set([...traces.values()].map(String)).size).toBe(seeds.length);
+});
