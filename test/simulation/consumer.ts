@@ -47,7 +47,7 @@ export class Consumer {
       partialResponses,
     };
     this.#mapping = {
-      batchSize: random.pick([1, 3, 3, 10, 10, 10]),
+      batchSize: world.scenario.theme === 'crowded batch' ? 10 : random.pick([1, 3, 3, 10, 10]),
       reportBatchItemFailures: partialResponses || random.chance(0.3),
     };
     this.#timeoutMs = random.pick([5000, 10_000, 30_000]);

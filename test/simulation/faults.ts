@@ -10,7 +10,7 @@ const CHANCES = {
   'crash before a request': RARE,
   'crash after a request': RARE,
   'lost request': RARE,
-  'lost reply': [0.02, 0.06, 0.2],
+  'lost reply': [0.02, 0.1, 0.3],
   'request that lands after its timeout': RARE,
   'throttled request': RARE,
   'DynamoDB outage': [0.002, 0.01],
@@ -28,13 +28,13 @@ const CHANCES = {
   'timed-out invocation that keeps running': COMMON,
   'overlapping schedule': COMMON,
   'handler throws': COMMON,
-  'handler throws RetryLater': RARE,
-  'handler throws PermanentError': RARE,
+  'handler throws RetryLater': [0.02, 0.1],
+  'handler throws PermanentError': [0.02, 0.1],
   'slow handler': [0.02, 0.1],
   'repeated producer call': UP_TO_ALWAYS,
   'local transaction aborted': [0.2, 0.5],
   'listener throws': [0.1, 0.3, 1],
-  'listener answers unknown': [0.1, 0.3, 1],
+  'listener answers unknown': [0.3, 0.5, 0.5, 1],
   'listener outlasts its time limit': COMMON,
 };
 
@@ -42,8 +42,10 @@ export type Fault = keyof typeof CHANCES;
 
 export const FAULTS = Object.keys(CHANCES) as Fault[];
 
-// Two calls under one id go wrong only when several of these meet.
+// What a theme is after happens only when several of these meet.
 const ALWAYS: Partial<Record<Scenario['theme'], readonly Fault[]>> = {
+  'crowded batch': ['lost reply', 'duplicate delivery'],
+  'FIFO chain': ['failed batch entry'],
   'half messages': ['repeated producer call', 'local transaction aborted', 'lost reply', 'listener answers unknown'],
 };
 

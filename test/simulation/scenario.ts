@@ -48,7 +48,8 @@ export function drawScenario(random: Random): Scenario {
   const theme = random.pick(THEMES);
   const jobs = new Map<string, Job>();
   const accounts = ACCOUNTS.slice(0, random.between(1, ACCOUNTS.length));
-  const kindsOfWork = ['add' as const, ...random.shuffled(WORK).slice(0, random.between(1, WORK.length))];
+  const kindsOfWork = random.shuffled(WORK).slice(0, random.between(2, WORK.length));
+  if (theme === 'crowded batch') kindsOfWork.push('add', 'add', 'add');
   const several = <T>(low: number, high: number, make: () => T): T[] =>
     Array.from({ length: random.between(low, high) }, make);
   let serial = 0;
