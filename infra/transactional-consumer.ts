@@ -1,6 +1,6 @@
-import { Duration } from 'aws-cdk-lib';
+import { Duration, Stack } from 'aws-cdk-lib';
 import type { Dashboard, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
-import type { Grant, IGrantable, IPrincipal } from 'aws-cdk-lib/aws-iam';
+import { Grant, type IGrantable, type IPrincipal } from 'aws-cdk-lib/aws-iam';
 import type { EventSourceMapping } from 'aws-cdk-lib/aws-lambda';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
@@ -115,6 +115,12 @@ export class TransactionalConsumer extends Construct implements IGrantable {
 
   /** Lets an operator read, redrive and discard dead letters, and see which keys are committed. */
   grantRedrive(grantee: IGrantable): Grant {
+    // `--stack` finds the queues through the stack's outputs.
+    Grant.addToPrincipal({
+      grantee,
+      actions: ['cloudformation:DescribeStacks'],
+      resourceArns: [Stack.of(this).stackId],
+    });
     grantTable(this.store.table, grantee, TABLE_ACTIONS.inspect);
     return this.deadLetterQueue.grantConsumeMessages(grantee).combine(this.grantSendMessages(grantee));
   }

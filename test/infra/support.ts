@@ -1,16 +1,24 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { App, Stack } from 'aws-cdk-lib';
 import { Template } from 'aws-cdk-lib/assertions';
 import { AttributeType, Table } from 'aws-cdk-lib/aws-dynamodb';
 import { MessageStore, TransactionalConsumer } from 'sqs-once/cdk';
+import { afterAll } from 'vitest';
 import cdkJson from '../../cdk.json' with { type: 'json' };
 
 export const entry = fileURLToPath(new URL('../../handlers/shop/payments.ts', import.meta.url));
 export const env = { account: '111111111111', region: 'eu-west-1' };
 export const partitionKey = { name: 'id', type: AttributeType.STRING };
 
+const assemblies = mkdtempSync(join(tmpdir(), 'sqs-once-infra-'));
+afterAll(() => rmSync(assemblies, { recursive: true }));
+
 export function unbundledApp() {
   return new App({
+    outdir: mkdtempSync(join(assemblies, 'app-')),
     context: { ...cdkJson.context, 'aws:cdk:bundling-stacks': [] },
     stackTraces: false,
     treeMetadata: false,

@@ -1,0 +1,157 @@
+import { cpSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { DynamoDB } from '@aws-sdk/client-dynamodb';
+import { startLocalAws } from 'sqs-once/testing';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { bin, checkout, createProject, gitUrl, packTarball, readJson, run, scratch, startDev } from './project.js';
+
+const INSTALL_TIMEOUT = 600_000;
+const vote = JSON.stringify({ voteId: 'v-1', choice: 'tea' });
+
+afterAll(() => rmSync(scratch, { recursive: true }));
+
+async function expectOneVoteUnderDev(project) {
+  const dev = await startDev(project);
+  onTestFinished(dev.stop);
+  const [, endpoint] = await dev.printed(/^Endpoint +(http:\/\/127\.0\.0\.1:\d+)$.*^Ready/ms);
+  const send = () => run(project, bin(project, 'sqs-once'), ['send', '--endpoint', endpoint, '--stack', 'Votes', vote]);
+
+  await send();
+  await dev.printed(/^committed +votes +v-1/m);
+  await send();
+  await dev.printed(/^duplicate +votes +v-1/m);
+
+  const dynamodb = new DynamoDB({ endpoint });
+  const TableName = (await dynamodb.listTables({})).TableNames.find((name) => name.includes('Tally'));
+  expect((await dynamodb.scan({ TableName })).Items).toEqual([{ id: { S: 'tea' }, votes: { N: '1' } }]);
+}
+
+describe('the tarball, in a TypeScript project with the flags of a new CDK app', () => {
+  let tarball;
+  let project;
+
+  beforeAll(async () => {
+    tarball = await packTarball();
+    const context = readJson(checkout, 'node_modules/aws-cdk-lib/recommended-feature-flags.json');
+    project = await createProject('typescript', {
+      source: tarball,
+      type: 'module',
+      cdkJson: { app: 'node --import tsx app.ts', context },
+      packages: ['@types/node', 'tsx', 'typescript', 'valibot'],
+    });
+    await run(project, bin(project, 'cdk'), ['synth', '--strict']);
+  }, INSTALL_TIMEOUT);
+
+  /** A copy of a function's asset, where no node_modules can make up for what it lacks. */
+  function assetOf(stack) {
+    const { Resources } = readJson(project, 'cdk.out', `${stack}.template.json`);
+    const { Metadata } = Object.values(Resources).find(({ Type }) => Type === 'AWS::Lambda::Function');
+    const copy = join(scratch, `${stack}-asset`);
+    cpSync(join(project, 'cdk.out', Metadata['aws:asset:path']), copy, { recursive: true });
+    return copy;
+  }
+
+  const modulesIn = (asset) => readdirSync(asset).filter((name) => name.endsWith('.mjs'));
+  const sourcesOf = (asset, files) => files.flatMap((file) => readJson(asset, `${file}.map`).sources).join('\n');
+
+  it('passes publint and arethetypeswrong', async () => {
+    expect(await run(checkout, bin(checkout, 'publint'), ['run', tarball, '--strict'])).toContain('All good');
+    const types = await run(checkout, bin(checkout, 'attw'), [tarball, '--profile', 'esm-only']);
+    expect(types).toContain('"sqs-once/cdk"');
+  });
+
+  it('holds the built package and the manual, without the example app', () => {
+    const installed = join(project, 'node_modules/sqs-once');
+    expect(readdirSync(join(installed, 'dist'))).toEqual(expect.arrayContaining(['infra', 'lib', 'sweeper']));
+    expect(existsSync(join(installed, 'docs/deploying.md'))).toBe(true);
+    expect(['dist/infra/shop', 'handlers', 'test'].filter((path) => existsSync(join(installed, path)))).toEqual([]);
+  });
+
+  it('type-checks the project', async () => {
+    const compilerOptions = { strict: true, module: 'nodenext', types: ['node'], noEmit: true, skipLibCheck: true };
+    writeFileSync(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions, include: ['*.ts'] }));
+    expect(await run(project, bin(project, 'tsc'), [])).toBe('');
+  });
+
+  it('consumes a message once under sqs-once dev', () => expectOneVoteUnderDev(project));
+
+  it('bundles the SDK, and nothing of CDK, the command line or the local services', () => {
+    const asset = assetOf('Votes');
+    const sources = sourcesOf(asset, modulesIn(asset));
+    expect(sources).toContain('sqs-once/dist/lib/consumer/');
+    expect(sources).toContain('@aws-sdk/client-dynamodb/dist-es/');
+    expect(sources).not.toMatch(/sqs-once\/dist\/(infra|lib\/(cli|console|local|testing))\//);
+    expect(sources).not.toMatch(
+      /\/(aws-cdk-lib|constructs|commander|dynalite|hono|client-cloudformation|client-lambda)\//,
+    );
+  });
+
+  it('makes bundles that plain Node runs, without parsing the SNS or EventBridge client', async () => {
+    const aws = await startLocalAws();
+    onTestFinished(aws.stop);
+    const { Resources } = readJson(project, 'cdk.out/State.template.json');
+    const { KeySchema, AttributeDefinitions, GlobalSecondaryIndexes } = Object.values(Resources).find(
+      ({ Type }) => Type === 'AWS::DynamoDB::Table',
+    ).Properties;
+    const createTable = (shape) => aws.call('dynamodb', 'CreateTable', { BillingMode: 'PAY_PER_REQUEST', ...shape });
+    await createTable({ TableName: 'store', KeySchema, AttributeDefinitions, GlobalSecondaryIndexes });
+    await createTable({
+      TableName: 'tally',
+      KeySchema: [{ AttributeName: 'id', KeyType: 'HASH' }],
+      AttributeDefinitions: [{ AttributeName: 'id', AttributeType: 'S' }],
+    });
+    const createQueue = async (QueueName) => (await aws.call('sqs', 'CreateQueue', { QueueName })).QueueUrl;
+    const [queueUrl, deadLetters, counted] = await Promise.all(['votes', 'dead', 'counted'].map(createQueue));
+    await aws.call('sqs', 'SendMessage', { QueueUrl: queueUrl, MessageBody: vote });
+
+    async function invoke(asset, event, variables = {}) {
+      const script = `const { handler } = await import('./index.mjs');
+        const context = { awsRequestId: 'request', getRemainingTimeInMillis: () => 50_000 };
+        console.log(JSON.stringify(await handler(${JSON.stringify(event)}, context)));`;
+      const settings = { ...aws.env, ONCE_TABLE: 'store', ONCE_METRICS: 'false', ...variables };
+      return JSON.parse(await run(asset, process.execPath, ['--input-type=module', '-e', script], settings));
+    }
+
+    const asset = assetOf('Votes');
+    const coverage = join(scratch, 'coverage');
+    const response = await invoke(asset, aws.receiveEvent({ queueUrl }), {
+      ONCE_CONSUMER: 'votes',
+      ONCE_DLQ_URL: deadLetters,
+      ONCE_PARTIAL_RESPONSES: 'true',
+      ONCE_DESTINATIONS: JSON.stringify({ counted: { queueUrl: counted } }),
+      TALLY_TABLE: 'tally',
+      NODE_V8_COVERAGE: coverage,
+    });
+    expect(response).toEqual({ batchItemFailures: [] });
+    expect(aws.peek(counted).map(({ Body }) => Body)).toEqual([vote]);
+    expect(await invoke(assetOf('State'), {})).toMatchObject({ sent: 0 });
+
+    // V8's coverage names every script that ran, and a module graph is parsed only to be run.
+    const ran = readJson(coverage, readdirSync(coverage)[0]).result.map(({ url }) => basename(url));
+    const loaded = modulesIn(asset).filter((file) => ran.includes(file));
+    expect(sourcesOf(asset, loaded)).toContain('/client-sqs/');
+    for (const client of ['/client-sns/', '/client-eventbridge/']) {
+      expect(sourcesOf(asset, modulesIn(asset))).toContain(client);
+      expect(sourcesOf(asset, loaded)).not.toContain(client);
+    }
+  });
+});
+
+describe('a git URL, in a CommonJS project', () => {
+  let project;
+
+  beforeAll(async () => {
+    project = await createProject('commonjs', {
+      source: await gitUrl(),
+      type: 'commonjs',
+      cdkJson: { app: 'node app.js' },
+      packages: [],
+    });
+  }, INSTALL_TIMEOUT);
+
+  it('synthesises', async () => {
+    expect(await run(project, bin(project, 'cdk'), ['synth', '--strict'])).toContain('ReportBatchItemFailures');
+  });
+
+  it('consumes a message once under sqs-once dev', () => expectOneVoteUnderDev(project));
+});
