@@ -7,8 +7,7 @@ export type BundlingOptions = Pick<
 >;
 
 // CommonJS dependencies expect these three, which an ES module lacks.
-const REQUIRE =
-  "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);";
+const REQUIRE = "import{createRequire as __onceRequire}from'node:module';const require=__onceRequire(import.meta.url);";
 const MODULE_PATHS = { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename' };
 
 /** Writes `index.mjs`, which exports the entry's `exportName` as `handler`, and the chunks that it imports. */
