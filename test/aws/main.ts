@@ -5,17 +5,13 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import {
-  CloudFormationClient,
-  DeleteStackCommand,
-  DescribeStacksCommand,
-  waitUntilStackDeleteComplete,
-} from '@aws-sdk/client-cloudformation';
+import { CloudFormationClient, DeleteStackCommand, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import { confirm, fail, interruptible, note, requireTerminal } from '../../lib/cli/terminal.js';
 import { explain } from '../../lib/dead-letter/explain.js';
-import { ROOT, Shop } from '../demo/shop.js';
+import { ROOT, Shop, until } from '../demo/shop.js';
 import { runScenario } from './scenario.js';
 
 const { values: options } = parseArgs({ options: { yes: { type: 'boolean' } } });
@@ -69,18 +65,33 @@ async function readOutputs(): Promise<Record<string, string>> {
   return Object.fromEntries((Stacks?.[0]?.Outputs ?? []).map(({ OutputKey, OutputValue }) => [OutputKey, OutputValue]));
 }
 
-/** CloudFormation takes the deletion of a stack that was never created as done. */
 async function remove(): Promise<void> {
   for (const [index, StackName] of stackNames.entries()) {
     note(`Deleting ${StackName}`);
     try {
-      await cloudFormation.send(new DeleteStackCommand({ StackName }));
-      await waitUntilStackDeleteComplete({ client: cloudFormation, maxWaitTime: 1800, minDelay: 5 }, { StackName });
+      await until('it is deleted', () => deleteStep(StackName), { seconds: 1800, everyMs: 0 });
     } catch (error) {
       throw new Error(`Delete ${stackNames.slice(index).join(', then ')} by hand. ${explain(error)}`);
     }
   }
   note('Both stacks are gone, with their tables and queues.');
+}
+
+/**
+ * Resolves to whether the stack is gone. Deleting a stack that is absent or on its way out changes nothing, and it is
+ * asked for again each time, because the last request of an interrupted `cdk deploy` can land after the first.
+ */
+async function deleteStep(StackName: string): Promise<boolean> {
+  await cloudFormation.send(new DeleteStackCommand({ StackName }));
+  await sleep(5000);
+  const { Stacks: [stack] = [] } = await cloudFormation
+    .send(new DescribeStacksCommand({ StackName }))
+    .catch((error) => {
+      if (!error.message.includes('does not exist')) throw error;
+      return { Stacks: [] };
+    });
+  if (stack?.StackStatus === 'DELETE_FAILED') throw new Error(stack.StackStatusReason);
+  return !stack || stack.StackStatus === 'DELETE_COMPLETE';
 }
 
 await main().catch((error) => fail(explain(error)));

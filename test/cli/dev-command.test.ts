@@ -101,13 +101,17 @@ test("the app gets cdk.json's context, even with a byte order mark, and none of 
   const cwd = directoryWith({
     'cdk.json': `\uFEFF${JSON.stringify({ app: 'node app.cjs', context: { a: 'file', b: 'file' } })}\r\n`,
     'cdk.context.json': { a: 'cache', c: 'cache' },
-    'app.cjs': `console.log(JSON.stringify([require(process.env.CONTEXT_OVERFLOW_LOCATION_ENV), process.env])); process.exitCode = 2`,
+    'app.cjs': `const seen = [require(process.env.CONTEXT_OVERFLOW_LOCATION_ENV), process.env];
+      require('node:fs').writeFileSync('seen.json', JSON.stringify(seen));
+      console.error('Refused');
+      process.exitCode = 2;`,
   });
   const onEvent = vi.fn();
   const starting = run('', { app: undefined, cwd, context: { b: 'flag' }, onEvent });
   await expect(starting).rejects.toThrow('The CDK app failed: "node app.cjs" ended with status 2.');
 
-  const [context, env] = JSON.parse(onEvent.mock.calls[0]?.[0].line);
+  expect(onEvent).toHaveBeenCalledWith({ type: 'log', source: 'cdk', line: 'Refused' });
+  const [context, env] = JSON.parse(readFileSync(join(cwd, 'seen.json'), 'utf8'));
   expect(context).toMatchObject({ a: 'file', b: 'flag', c: 'cache' });
   expect(env).toMatchObject({ CDK_DEFAULT_ACCOUNT: '000000000000', AWS_SECRET_ACCESS_KEY: 'local' });
   expect(Object.values(env)).not.toContain('secret');

@@ -6,6 +6,7 @@ import type { Readable } from 'node:stream';
 import { CloudAssembly, type CloudFormationStackArtifact, SynthesisMessageLevel } from 'aws-cdk-lib/cx-api';
 import { ACCOUNT, REGION } from '../../local/identity.js';
 import type { Wire } from '../../local/index.js';
+import { clip } from '../../support/errors.js';
 import { withoutAws } from './isolation.js';
 import type { Session } from './session.js';
 
@@ -18,6 +19,8 @@ export interface AppOptions {
   /** These stacks and those that they depend on. Default: all. */
   readonly stacks?: readonly string[];
 }
+
+const LONGEST_LINE = 1000;
 
 /** Runs the app as the CDK command would, but looks nothing up in an account. */
 export async function synthesize(session: Session, options: AppOptions): Promise<CloudFormationStackArtifact[]> {
@@ -76,7 +79,8 @@ async function runApp(
   }
   const [status, signal] = await once(child, 'close');
   if (status === 0) return;
-  for (const line of output) session.report({ type: 'log', source: 'cdk', line });
+  // Node quotes the line that threw, which in CDK's minified code is a whole file.
+  for (const line of output) session.report({ type: 'log', source: 'cdk', line: clip(line, LONGEST_LINE).trimEnd() });
   throw new Error(`The CDK app failed: "${command}" ended with ${signal ?? `status ${status}`}.`);
 }
 

@@ -139,6 +139,7 @@ export class Stack implements Scope {
     const file = this.#assetOf(logicalId);
     if (!file) throw new Error(`The template of the nested stack ${this.name}/${logicalId} is not among the assets.`);
     const given = this.template.Resources[logicalId].Properties.Parameters;
-    return new Stack(this.#app, this.#nameOf(logicalId), file, (name) => resolve(given?.[name], this));
+    const stackName = this.#nameOf(logicalId).replace(/NestedStack\w+NestedStackResource/, '');
+    return new Stack(this.#app, stackName, file, (name) => resolve(given?.[name], this));
   }
 }
