@@ -59,6 +59,7 @@ export function sendCommand(): Command {
     .argument('[body]', 'the body, sent as written')
     .optionsGroup('Options:')
     .option('-f, --file <path>', 'JSON, JSON Lines, or a file from `dlq export` or `dlq discard`')
+    .option('--as-one', 'send a file that is one JSON array as one message')
     .option('--group <id>', 'the message group, which a FIFO queue needs')
     .option('--attribute <name[:type]=value>', 'a message attribute; repeat for several', parseAttribute)
     .addOption(rate())

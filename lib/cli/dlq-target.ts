@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { queueUrlOf } from '../dead-letter/queue.js';
@@ -36,6 +37,8 @@ export function selectionOf({ id, reason, match, since }: DlqOptions): Selection
 
 /** Runs a scan with a progress line, and with Ctrl-C putting the messages back. */
 export function scanning<T>(verb: string, work: (options: ScanOptions) => Promise<T>): Promise<T> {
+  // A scan keeps little and discards much. Left alone, V8 lets the heap grow to several times what is in use.
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=30');
   return interruptible((signal) =>
     work({ signal, onProgress: (read, depth) => progress(`${verb}: ${read} of about ${depth}`) }),
   );

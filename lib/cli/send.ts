@@ -13,6 +13,7 @@ import { counted, fail, interruptible, print, progress } from './terminal.js';
 
 interface SendOptions extends AwsOptions {
   readonly file?: string;
+  readonly asOne?: boolean;
   readonly group?: string;
   readonly attribute?: readonly Attribute[];
   readonly rate?: number;
@@ -20,7 +21,7 @@ interface SendOptions extends AwsOptions {
 }
 
 type Entries = () => AsyncIterable<JsonEntry> | Iterable<JsonEntry>;
-type PlacedParcel = Parcel & { readonly place: string };
+type PlacedParcel = Parcel & JsonEntry;
 
 export async function send(body: string | undefined, options: SendOptions): Promise<void> {
   const entries = entriesOf(body, options.file);
@@ -33,7 +34,7 @@ export async function send(body: string | undefined, options: SendOptions): Prom
   async function* parcels(): AsyncGenerator<PlacedParcel> {
     for await (const entry of entries()) {
       try {
-        yield { ...toParcel(entry, queue, retentionSeconds, options), place: entry.place };
+        yield { ...toParcel(entry, queue, retentionSeconds, options), ...entry };
       } catch (error) {
         throw error instanceof Refusal ? new Error(`${entry.place} was refused. ${error.message}`) : error;
       }
@@ -42,7 +43,11 @@ export async function send(body: string | undefined, options: SendOptions): Prom
 
   // The whole file is checked first: half a file sent is hard to finish without sending some of it twice.
   let total = 0;
-  for await (const _ of parcels()) total++;
+  let isOneArray = false;
+  for await (const { json } of parcels()) isOneArray = ++total === 1 && Array.isArray(json);
+  if (isOneArray && !options.asOne) {
+    throw new Error(`${options.file} is one JSON array. Put each message on its own line, or pass --as-one.`);
+  }
   if (total === 0) throw new Error(`${options.file} holds no message.`);
   await interruptible((signal) => sendAll(new Sender(sqs, options.rate, signal), parcels(), total, queue));
 }

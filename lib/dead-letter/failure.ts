@@ -3,7 +3,7 @@ import { FAILURE_VERSION, type Failure } from './format.js';
 
 const TEXT_FIELDS = ['reason', 'errorName', 'errorMessage', 'consumer', 'sourceQueue', 'requestId'];
 // `Date.parse` alone would guess at 01/02/2030.
-const ISO_TIME = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/;
+const ISO_TIME = /^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-]\d\d:?\d\d)$/;
 
 /**
  * Anyone who may send to the queue can write `once.failure`. What has the wrong shape is no failure of ours,

@@ -9,7 +9,7 @@ import {
   textAttribute,
   toSdkAttributes,
 } from '../message/attributes.js';
-import { isFifo, sendableJson } from '../message/limits.js';
+import { isFifo, MAX_MESSAGE_BYTES, messageBytes, sendableJson } from '../message/limits.js';
 
 export const FAILURE_VERSION = 1;
 
@@ -50,10 +50,12 @@ export interface Letter {
   readonly traceHeader?: string;
 }
 
-export type Hop = Omit<SendMessageRequest, 'QueueUrl'>;
+type Hop = Omit<SendMessageRequest, 'QueueUrl'>;
 
-export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[] {
-  return withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(failure))));
+/** With the failure if it fits, else with the id alone, else nothing. */
+export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[] | undefined {
+  const complete = withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(failure))));
+  return [complete, withOurs(letter)].find((attributes) => messageBytes(letter.body, attributes) <= MAX_MESSAGE_BYTES);
 }
 
 /** A redrive restarts SQS's clock. The first-sent time rides along, so that the next redrive knows the true age. */
@@ -61,8 +63,8 @@ export function redriveAttributes(letter: Letter, firstSentAt: string): Attribut
   return withOurs(letter, textAttribute(FIRST_SENT_ATTRIBUTE, firstSentAt));
 }
 
-function withOurs(letter: Letter, attribute: Attribute): Attribute[] {
-  return fold(sendersAttributes(letter.attributes), [textAttribute(ID_ATTRIBUTE, letter.transportId), attribute]);
+function withOurs(letter: Letter, ...more: Attribute[]): Attribute[] {
+  return fold(sendersAttributes(letter.attributes), [textAttribute(ID_ATTRIBUTE, letter.transportId), ...more]);
 }
 
 /** The deduplication id is fresh: SQS accepts and drops one that it saw in the last five minutes. */

@@ -7,6 +7,7 @@ import { startNode } from '../cli/command.js';
 import { createShop, STACK } from '../dead-letter/fixture.js';
 
 const SIZES = [5000, 50_000];
+const HANDLE_LENGTH = 500;
 const MOST_MEGABYTES = 200;
 const MOST_RATIO = 12;
 const REPORT_USAGE = `data:text/javascript,process.on('exit', () => console.error(JSON.stringify(process.resourceUsage())))`;
@@ -29,6 +30,19 @@ async function measure(shop, args, expected) {
   };
 }
 
+/** A scan holds one receipt handle for each message, and those of SQS are far longer than the local ones. */
+function lengthenHandles(shop) {
+  shop.on('ReceiveMessage', async (input, next) => {
+    const { Messages = [] } = await next(input);
+    return { Messages: Messages.map((m) => ({ ...m, ReceiptHandle: m.ReceiptHandle.padEnd(HANDLE_LENGTH) })) };
+  });
+  for (const operation of ['DeleteMessageBatch', 'ChangeMessageVisibilityBatch']) {
+    shop.on(operation, (input, next) =>
+      next({ ...input, Entries: input.Entries.map((e) => ({ ...e, ReceiptHandle: e.ReceiptHandle.trim() })) }),
+    );
+  }
+}
+
 const results = [];
 for (const letters of SIZES) {
   let stop;
@@ -36,6 +50,7 @@ for (const letters of SIZES) {
     stop = cleanup;
   };
   const shop = await createShop({ onTestFinished }, { watched: false });
+  lengthenHandles(shop);
   for (let n = 0; n < letters; n++) {
     const failure = { key: `p-${n}`, errorMessage: `No ledger ${'abcde'[n % 5]} for payment p-${n}` };
     await shop.forge(JSON.stringify({ id: `p-${n}` }).padEnd(1024), failure);

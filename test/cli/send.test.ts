@@ -23,7 +23,8 @@ describe.concurrent('send', () => {
     const lines = [...range(22).map((n) => `{"n":${n}.0,"s":"é\u2028${'😀'.repeat(1000)}"}`), lookalike];
     await shop.run('send', '-f', shop.file('one.json', '\uFEFF{\n  "n": 1.50\n}\n'), ...STACK);
     await shop.run('send', '-f', shop.file('many.txt', `\uFEFF${lines.join('\r\n\r\n')}\r\n`), ...STACK);
-    expect(shop.bodies()).toEqual(['{\n  "n": 1.50\n}', ...lines]);
+    await shop.run('send', '-f', shop.file('array.json', '[1, 2]'), '--as-one', ...STACK);
+    expect(shop.bodies()).toEqual(['{\n  "n": 1.50\n}', ...lines, '[1, 2]']);
   });
 
   test('a fault anywhere in a file is named, and nothing is sent', async (context) => {
@@ -33,6 +34,7 @@ describe.concurrent('send', () => {
       [`${good}{oops`, 'bad.jsonl, line 12 is not valid JSON'],
       [`${good}"${'x'.repeat(1024 * 1024)}"`, 'line 12 was refused. It is larger than the 1048576 bytes'],
       [`${good}{"sqs-once/dead-letter":1,"body":"x"}`, 'exported dead letter whose "transportId" is missing'],
+      ['[{"id":1},{"id":2}]', 'is one JSON array. Put each message on its own line, or pass --as-one'],
       [Buffer.from(`\uFEFF${good}`, 'utf16le'), 'Save it as UTF-8'],
     ]) {
       const { stderr, status } = await shop.run('send', '--file', shop.file('bad.jsonl', contents), ...STACK);

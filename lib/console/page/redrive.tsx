@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Selection } from '../../dead-letter/selection.js';
 import type { ConsumerStatus, RedriveReport, RedriveRequest } from '../protocol.js';
 import { useCall } from './api.js';
@@ -22,7 +22,7 @@ export function Redrive({ consumer, selection, body, onSend }: Props): VNode {
   const section = useRef<HTMLElement>(null);
   const [settings, setSettings] = useState<Settings>({});
   const request = { consumer: consumer.name, selection, body, ...settings };
-  useEffect(() => void preview.run({ ...request, dryRun: true }), [settings]);
+  useLayoutEffect(() => void preview.run({ ...request, dryRun: true }), [settings]);
   useEffect(() => section.current?.scrollIntoView({ block: 'nearest' }), [preview.result, real.result]);
 
   async function send(): Promise<void> {
