@@ -1,5 +1,6 @@
 import { Duration } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
+import { DEFAULT_MAX_ATTEMPTS, SPARE_RECEIVES, VISIBILITY_PER_TIMEOUT } from '../lib/consumer/defaults.js';
 import { DEFAULT_TIMEOUT } from './function-defaults.js';
 import { checkRange, refuse } from './refusals.js';
 
@@ -42,12 +43,10 @@ export interface Limits {
   readonly maxReceiveCount: number;
 }
 
-// For receives that end in a crash, a throttle or a refused DLQ send.
-const SPARE_RECEIVES = 3;
 const MOST_RECEIVES = 1000;
 
 export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean): Limits {
-  const { timeout = DEFAULT_TIMEOUT, batchSize = 10, maxAttempts = 8, maxConcurrency } = props;
+  const { timeout = DEFAULT_TIMEOUT, batchSize = 10, maxAttempts = DEFAULT_MAX_ATTEMPTS, maxConcurrency } = props;
   const timeoutSeconds = timeout.toSeconds();
   const windowSeconds = (props.maxBatchingWindow ?? Duration.seconds(batchSize > 10 ? 1 : 0)).toSeconds();
   checkRange(scope, 'timeout in seconds', timeoutSeconds, 1, 900);
@@ -67,7 +66,7 @@ export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean)
     batchSize,
     windowSeconds,
     maxAttempts,
-    visibilitySeconds: 6 * timeoutSeconds + windowSeconds,
+    visibilitySeconds: VISIBILITY_PER_TIMEOUT * timeoutSeconds + windowSeconds,
     attemptReceives,
     maxReceiveCount: attemptReceives + SPARE_RECEIVES,
   };

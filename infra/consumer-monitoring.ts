@@ -4,6 +4,7 @@ import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
+import type { MessageStore } from './message-store.js';
 import { createAlarm, MINUTE, runtimeMetric } from './monitoring.js';
 
 export interface MonitoringProps {
@@ -32,6 +33,7 @@ export interface ConsumerAlarms {
 
 interface Consumer extends Construct {
   readonly consumerName: string;
+  readonly store: MessageStore;
   readonly queue: IQueue;
   readonly deadLetterQueue: IQueue;
   readonly function: LambdaFunction;
@@ -61,7 +63,7 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
 
 export function createDashboard(consumer: Consumer): Dashboard {
   const { consumerName, queue, deadLetterQueue } = consumer;
-  const dimension = { Consumer: consumerName };
+  const dimension = { Consumer: consumerName, Store: consumer.store.table.tableName };
   const outcomes = ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts'];
   const graph = { width: 12, period: MINUTE, leftYAxis: { min: 0 } };
   return new Dashboard(consumer, 'Dashboard', {

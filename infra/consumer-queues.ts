@@ -2,6 +2,7 @@ import { Annotations, Duration, RemovalPolicy, Stack, Token } from 'aws-cdk-lib'
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { CfnQueue, type IQueue, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
+import { DEFAULT_BACKOFF } from '../lib/consumer/defaults.js';
 import type { Limits } from './consumer-limits.js';
 import { checkSame, refuse } from './refusals.js';
 
@@ -47,8 +48,6 @@ export interface Queues {
 
 const LONGEST_RETENTION = Duration.days(14);
 const SQS_DEFAULTS = { visibilityTimeout: 30, messageRetentionPeriod: 345_600, maximumMessageSize: 1_048_576 };
-// The cap of the runtime's default backoff.
-const LONGEST_BACKOFF_SECONDS = 900;
 
 export function provideQueues(scope: Construct, props: QueueingProps, fifo: boolean, limits: Limits): Queues {
   const { queue: given, queueScope } = props;
@@ -126,7 +125,7 @@ function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
   }
 
   const receives = Math.max(maxReceiveCount, redriveOf(queue)?.maxReceiveCount ?? 0);
-  const retrySeconds = receives * Math.max(visibility ?? visibilitySeconds, LONGEST_BACKOFF_SECONDS);
+  const retrySeconds = receives * Math.max(visibility ?? visibilitySeconds, DEFAULT_BACKOFF.maxSeconds);
   if (retentionOf(queue) < retrySeconds) {
     const fix =
       retrySeconds <= LONGEST_RETENTION.toSeconds()

@@ -106,7 +106,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     name: 'Committed' | 'Duplicate' | 'Retried' | 'DeadLettered' | 'Conflicts' | 'Latency',
     options?: MetricOptions,
   ): Metric {
-    return runtimeMetric({ Consumer: this.consumerName }, name, options);
+    return runtimeMetric({ Consumer: this.consumerName, Store: this.store.table.tableName }, name, options);
   }
 
   grantSendMessages(grantee: IGrantable): Grant {

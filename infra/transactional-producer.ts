@@ -68,7 +68,7 @@ export class TransactionalProducer extends Construct {
 
   /** The sum by default; for `Parked`, the maximum. */
   metric(name: 'Checked' | 'CheckFailures' | 'Parked' | 'Contradictions', options?: MetricOptions): Metric {
-    return runtimeMetric({ Producer: this.producerName }, name, options);
+    return runtimeMetric({ Producer: this.producerName, Store: this.store.table.tableName }, name, options);
   }
 
   /** For code that runs elsewhere than in `function`, such as a container. It also needs `environment`. */

@@ -16,7 +16,7 @@ import type { ConsumerSettings } from './settings.js';
 import { settle } from './settle.js';
 import type { Source } from './source.js';
 
-export interface BatchInput {
+interface BatchInput {
   readonly settings: ConsumerSettings;
   readonly source: Source;
   readonly context: Context;
@@ -56,6 +56,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
   const runLane = async (lane: readonly Delivery[]): Promise<void> => {
     let blocker: Outcome | undefined;
     for (const delivery of lane) {
+      if (!blocker) await delivery.decoded;
       const outcome = blocker ? heldBack(blocker) : await deliver(delivery);
       note(delivery, outcome);
       if (outcome.outcome === 'retried') blocker = outcome;

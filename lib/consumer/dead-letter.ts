@@ -9,7 +9,7 @@ import {
 } from '../dead-letter/format.js';
 import { attributeValue, FIRST_SENT_ATTRIBUTE } from '../message/attributes.js';
 import { envelopeOf } from '../message/envelopes.js';
-import { MAX_MESSAGE_BYTES, messageBytes, sendableJson } from '../message/limits.js';
+import { sendableJson } from '../message/limits.js';
 import { clip, OnceError } from '../support/errors.js';
 import type { Batch, Delivery } from './delivery.js';
 import { attributesOf, sentAtOf, transportId } from './message.js';
@@ -26,7 +26,7 @@ export async function sendDeadLetter(batch: Batch, delivery: Delivery, reason: R
     traceHeader: record.attributes.AWSTraceHeader,
   };
   const attributes = deadLetterAttributes(letter, failureOf(batch, delivery, letter, reason, error));
-  if (messageBytes(letter.body, attributes) > MAX_MESSAGE_BYTES) throw leftToPolicy('is too large to carry its reason');
+  if (!attributes) throw leftToPolicy('is too large for any addition');
   await sqs.send(
     new SendMessageCommand({ QueueUrl: deadLetterQueueUrl, ...hop(letter, attributes, deadLetterQueueUrl) }),
   );

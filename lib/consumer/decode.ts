@@ -35,8 +35,8 @@ const ISSUES_SHOWN = 5;
 export async function decode(decoding: Decoding, record: SQSRecord, context: Context): Promise<Decoded | undefined> {
   const unwrapped = unwrap(record.body, decoding.format ?? 'json', decoding.envelope);
   if (!unwrapped) return undefined;
-  const { payload } = unwrapped;
-  const print = fingerprint(payload);
+  const { payload, content = payload } = unwrapped;
+  const print = fingerprint(content);
   // A body that other middleware parsed is the dead letter's only source, so the schema and handler get a copy.
   const own = typeof record.body === 'string' ? payload : structuredClone(payload);
   const body = decoding.schema ? await validate(decoding.schema, own) : own;
@@ -56,11 +56,14 @@ async function validate(schema: StandardSchemaV1, payload: unknown): Promise<unk
   if (!result.issues) return result.value;
   const issues = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
     const steps = path.map((step) => String(typeof step === 'object' ? step.key : step));
-    return { field: clip(steps.join('.'), 100) || 'the top level', message: clip(message, 200) };
+    return {
+      field: clip(steps[0] ?? 'the top level', 100),
+      text: clip([steps.join('.'), message].filter(Boolean).join(': '), 300),
+    };
   });
   const fields = [...new Set(issues.map(({ field }) => field))].join(', ');
-  // Schema libraries quote the value that they refused.
-  const detail = issues.map(({ field, message }) => `${field}: ${message}`).join('; ');
+  // Schema libraries quote the value that they refused, and a deeper path may hold the keys of a map.
+  const detail = issues.map(({ text }) => text).join('; ');
   throw new OnceError('InvalidMessage', `The body does not fit the schema at ${fields}.${envelopeHint(payload)}`, {
     detail,
   });

@@ -13,11 +13,12 @@ export type MessageHandler<Body = unknown, C = Context> = (message: Message<Body
 /** One record on its way to an outcome. */
 export interface Delivery {
   readonly record: SQSRecord;
-  /** Absent if the record could not be decoded, or is no business event. */
-  readonly message?: Decoded & { readonly pk: string };
-  readonly decodingError?: Error;
+  /** Resolves once the next two are set. An S3 test event gets neither. */
+  readonly decoded: Promise<void>;
+  message?: Decoded & { readonly pk: string };
+  decodingError?: Error;
   attempt: number;
-  /** A record that the deadline cut off before its turn has not used up an attempt. */
+  /** A record that the deadline cut off before its turn is not dead-lettered for it. */
   tried: boolean;
 }
 

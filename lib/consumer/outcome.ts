@@ -58,7 +58,7 @@ export function reportBatch(
     .filter((_, at) => at % stride === 0)
     .map(({ record, settledAt }) => Math.max(0, settledAt - sentAtOf(record)));
   emitMetrics(
-    { Consumer: consumer },
+    { Consumer: consumer, Store: settings.store.tableName },
     {
       Committed: committed.length,
       Duplicate: count('duplicate'),

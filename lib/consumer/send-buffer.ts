@@ -9,6 +9,8 @@ interface Buffered {
 }
 
 const LINGER_MS = 20;
+// Well short of the time after which the sweeper would send them too.
+const LONG_LINGER_MS = 10_000;
 // Each dispatch of ten records ends in ten writes at once.
 const MAX_DISPATCHES = 5;
 
@@ -24,7 +26,7 @@ export class SendBuffer {
 
   /**
    * `lanes` is how many commits can wait at once. If they are `awaited` (FIFO), a part batch always goes after a
-   * moment. If not, only the first does; later ones wait for company, or for the end of the invocation.
+   * moment. If not, only the first does; later ones wait longer for company, or for the end of the invocation.
    */
   constructor(outbox: Outbox, lanes: number, awaited: boolean) {
     this.#outbox = outbox;
@@ -35,9 +37,9 @@ export class SendBuffer {
   /** Resolves to the failure, if some of the record's messages are still unsent. */
   send(record: StoredRecord): Promise<Error | undefined> {
     return new Promise((resolve) => {
+      const lingerMs = this.#awaited || this.#dispatches.length === 0 ? LINGER_MS : LONG_LINGER_MS;
       if (this.#buffered.push({ record, resolve }) >= this.#full) this.#flush();
-      else if (this.#awaited || this.#dispatches.length === 0)
-        this.#timer ??= setTimeout(() => this.#flush(), LINGER_MS);
+      else this.#timer ??= setTimeout(() => this.#flush(), lingerMs);
     });
   }
 

@@ -2,6 +2,7 @@ import type { SQSClient } from '@aws-sdk/client-sqs';
 import { resolveName, resolveStoreSettings, type StoreOptions, type StoreSettings } from '../outbox/settings.js';
 import { defaultSqs, MAX_REQUESTS } from '../support/clients.js';
 import { flag, invalidSetting, oneOf, positiveInteger, positiveNumber, requiredText } from '../support/settings.js';
+import { DEFAULT_BACKOFF, DEFAULT_MAX_ATTEMPTS } from './defaults.js';
 
 export interface TransactionalSqsOptions extends StoreOptions {
   /** Names the dedup scope: under a new name, every message is new. Default: `ONCE_CONSUMER`. */
@@ -42,11 +43,11 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
     ...resolveStoreSettings(options),
     sqs: options.sqs ?? defaultSqs(),
     deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),
-    maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', 8, 'ONCE_MAX_ATTEMPTS'),
+    maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS, 'ONCE_MAX_ATTEMPTS'),
     partialResponses: flag(options.partialResponses, 'partialResponses', 'ONCE_PARTIAL_RESPONSES'),
     backoff: {
-      baseSeconds: positiveNumber(backoff.baseSeconds, 'backoff.baseSeconds', 20),
-      maxSeconds: positiveNumber(backoff.maxSeconds, 'backoff.maxSeconds', 900),
+      baseSeconds: positiveNumber(backoff.baseSeconds, 'backoff.baseSeconds', DEFAULT_BACKOFF.baseSeconds),
+      maxSeconds: positiveNumber(backoff.maxSeconds, 'backoff.maxSeconds', DEFAULT_BACKOFF.maxSeconds),
     },
     concurrency: positiveInteger(options.concurrency, 'concurrency', MAX_REQUESTS),
     acknowledgeReusedKeys: oneOf(options.onKeyReuse, 'onKeyReuse', ['dead-letter', 'ack']) === 'ack',

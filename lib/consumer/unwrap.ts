@@ -16,6 +16,8 @@ export type Format = 'json' | 'text';
 
 export interface Unwrapped {
   readonly payload: unknown;
+  /** What is fingerprinted, if more than the payload. */
+  readonly content?: unknown;
   readonly attributes: readonly Attribute[];
 }
 
@@ -45,7 +47,11 @@ export function unwrap(body: unknown, format: Format, envelope: Envelope | undef
     const rawHint = envelope === 'sns' ? ' With raw message delivery, leave `envelope` out.' : '';
     throw new OnceError('InvalidMessage', `The body is not ${NAMES[envelope]}.${rawHint}${envelopeHint(outer)}`);
   }
-  if (envelope === 'eventbridge') return { payload: withoutOurId(event.detail), attributes };
+  if (envelope === 'eventbridge') {
+    const payload = withoutOurId(event.detail);
+    // A capture and its refund can have the same detail.
+    return { payload, content: [event.source, event['detail-type'], payload], attributes };
+  }
   return isS3TestEvent(event) ? undefined : { payload: s3Record(event, typeof body === 'string'), attributes };
 }
 

@@ -6,6 +6,12 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export function isPlainObject(value: unknown): value is JsonObject {
+  if (typeof value !== 'object' || value === null) return false;
+  // By name, so that objects of another realm (Jest) and items from `tx.get` count too.
+  return (Object.getPrototypeOf(value)?.constructor?.name ?? 'Object') === 'Object';
+}
+
 /** Passes on what is no longer text: Middy's `event-normalizer` parses bodies in place. */
 export function parseJson(text: unknown, what: string): unknown {
   if (typeof text !== 'string') return text;

@@ -22,6 +22,9 @@ interface Parcel {
   readonly message: OutgoingMessage;
 }
 
+// One entry can get a whole call refused, and must not take the others with it on every sweep.
+const ENTRY_AT_FAULT = /InvalidParameter|InvalidMessage|BatchRequestTooLong|Validation/;
+
 /**
  * Sends what these records hold, and writes down what is left of each.
  * Resolves to the failures by record key; it never rejects.
@@ -39,8 +42,11 @@ export async function dispatch(outbox: Outbox, records: readonly StoredRecord[])
     const address = addressOf(destination);
     try {
       if (!outages.has(address)) return await sendBatch(outbox.clients, destination, messages);
-    } catch (error) {
-      outages.set(address, errorText(toError(error)));
+    } catch (thrown) {
+      const error = toError(thrown);
+      if (!ENTRY_AT_FAULT.test(error.name)) outages.set(address, errorText(error));
+      else if (messages.length === 1) return [errorText(error)];
+      else return (await Promise.all(messages.map((message) => refusalsOf([message])))).flat();
     }
     return messages.map(() => outages.get(address));
   }

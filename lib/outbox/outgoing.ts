@@ -1,7 +1,7 @@
 import Big from 'big.js';
 import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../message/attributes.js';
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
-import { isObject, parseIfJson } from '../message/json.js';
+import { isObject, isPlainObject, parseIfJson } from '../message/json.js';
 import { forbiddenCharacter, messageBytes, sendableJson } from '../message/limits.js';
 import type { Destination, OutgoingMessage } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
@@ -84,11 +84,18 @@ function toText(body: unknown): string {
   return sendable(text, 'the body');
 }
 
-/** `JSON.stringify` would write these as `null` or `{}` without a word. */
-function refuseLossyValue(field: string, value: unknown): unknown {
-  const lossy = typeof value === 'number' ? !Number.isFinite(value) : value instanceof Map || value instanceof Set;
-  if (lossy || typeof value === 'bigint') throw new Error(`JSON cannot hold the value of ${field || 'the body'}`);
-  return value;
+/** `JSON.stringify` would write these as `null`, as `{}` or rounded, without a word. `value` is after any `toJSON`. */
+function refuseLossyValue(this: Record<string, unknown>, field: string, value: unknown): unknown {
+  const kept =
+    typeof value === 'number'
+      ? Math.abs(value) <= Number.MAX_SAFE_INTEGER
+      : (value === undefined && !Array.isArray(this)) ||
+        (value === null && this[field] === null) ||
+        ['string', 'boolean'].includes(typeof value) ||
+        Array.isArray(value) ||
+        isPlainObject(value);
+  if (kept) return value;
+  throw new Error(`JSON cannot hold the value of ${field || 'the body'} exactly; make it plain data or a string`);
 }
 
 /** Splices the id into the text: parsing and writing it again could round a long number. */

@@ -88,7 +88,10 @@ export function checkBackHandler<Body>(
         if (stop.passed || admitted === checksPerRun) return;
       }
     });
-    emitMetrics({ Producer: name }, { Checked: result.checked, CheckFailures: result.failed, Parked: result.parked });
+    emitMetrics(
+      { Producer: name, Store: store.tableName },
+      { Checked: result.checked, CheckFailures: result.failed, Parked: result.parked },
+    );
     if (storeError) throw storeError;
     return result;
   };

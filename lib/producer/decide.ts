@@ -44,7 +44,7 @@ export async function decide(
     const error = toError(thrown);
     if (isContradiction(error)) {
       report(settings, record, 'error', 'Contradiction: a rollback came after the commit', error);
-      emitMetrics({ Producer: settings.name }, { Contradictions: 1 });
+      emitMetrics({ Producer: settings.name, Store: settings.store.tableName }, { Contradictions: 1 });
     } else {
       report(settings, record, 'warn', `Could not record the ${decision}; a check will`, error);
     }

@@ -5,7 +5,7 @@ import { Deadline } from '../support/time.js';
 
 export type Decision = 'commit' | 'rollback' | 'unknown';
 
-/** What `execute` and `check` are given. It is rebuilt from the store, so both see the same. */
+/** What `execute` and `check` are given. It is rebuilt from the store, so both see the same: a `Date` is text. */
 export interface PreparedMessage<Body = unknown> {
   readonly id: string;
   readonly destination: string;
@@ -22,7 +22,7 @@ export interface TransactionListener<Body = unknown, Arg = void> {
   check(message: PreparedMessage<Body>): Decision | Promise<Decision>;
 }
 
-export interface Answer {
+interface Answer {
   readonly decision: Decision;
   /** Why the decision is unknown, if the callback did not say so itself. */
   readonly error?: Error;

@@ -3,7 +3,7 @@ import { digest } from '../message/fingerprint.js';
 /** A name has no `#`, so the parts of a key cannot run into each other. */
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
 
-export type RecordKind = 'consumer' | 'producer' | 'half' | 'attempts';
+type RecordKind = 'consumer' | 'producer' | 'half' | 'attempts';
 
 // Longer keys are hashed, which keeps a record under the 1 KB that one write unit buys.
 const LONGEST_READABLE_KEY_BYTES = 256;

@@ -26,5 +26,5 @@ export function log(logger: Logger | undefined, level: keyof Logger, entry: LogE
 }
 
 export function errorFields(error: Error): { errorName: string; errorMessage: string } {
-  return { errorName: error.name, errorMessage: clip(error.message, 1000) };
+  return { errorName: String(error.name), errorMessage: clip(String(error.message), 1000) };
 }

@@ -4,7 +4,7 @@ export const METRICS_NAMESPACE = 'sqs-once';
 
 const UNITS: Readonly<Record<string, string>> = { Latency: 'Milliseconds', OldestUnsentSeconds: 'Seconds' };
 
-/** Writes one line in CloudWatch's embedded metric format. */
+/** Writes one line in CloudWatch's embedded metric format. Each has the dimension `Store`, which parts two stages. */
 export function emitMetrics(
   dimension: Readonly<Record<string, string>>,
   values: Readonly<Record<string, number | readonly number[]>>,

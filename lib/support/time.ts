@@ -29,9 +29,13 @@ export class Deadline {
     return this.#controller.signal;
   }
 
+  get remainingMs(): number {
+    return this.#at - Date.now();
+  }
+
   /** Asks the clock too, since a busy handler can hold the timer up. */
   get passed(): boolean {
-    return this.signal.aborted || Date.now() >= this.#at;
+    return this.signal.aborted || this.remainingMs <= 0;
   }
 
   throwIfPassed(): void {

@@ -1,4 +1,5 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { DEFAULT_MAX_ATTEMPTS, SPARE_RECEIVES, VISIBILITY_PER_TIMEOUT } from '../consumer/defaults.js';
 import { receiveCountOf } from '../consumer/message.js';
 import { type MessageOutcome, OUTCOME_CHANNEL } from '../consumer/outcome.js';
 import type { LocalAws } from '../local/index.js';
@@ -14,10 +15,6 @@ export interface Consumer extends LocalFunction {
   readonly batchSize: number;
 }
 
-// The construct's own proportions.
-const SPARE_RECEIVES = 3;
-export const TIMEOUTS_PER_VISIBILITY = 6;
-
 export async function createConsumer(
   aws: LocalAws,
   name: string,
@@ -26,11 +23,11 @@ export async function createConsumer(
 ): Promise<Consumer> {
   const { handler, fifo = false } = options;
   const batchSize = positiveInteger(options.batchSize, 'batchSize', 10);
-  const maxAttempts = positiveInteger(options.maxAttempts, 'maxAttempts', 8);
+  const maxAttempts = positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS);
   const deadLetters = await Mailbox.create(aws, `${name}-dead-letters`, fifo);
   const maxReceiveCount = (fifo ? batchSize : 1) * maxAttempts + SPARE_RECEIVES;
   const queue = await Mailbox.create(aws, name, fifo, {
-    VisibilityTimeout: String(Math.ceil(TIMEOUTS_PER_VISIBILITY * timeoutSeconds)),
+    VisibilityTimeout: String(Math.ceil(VISIBILITY_PER_TIMEOUT * timeoutSeconds)),
     RedrivePolicy: JSON.stringify({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount }),
   });
   const variables = { ONCE_CONSUMER: name, ONCE_DLQ_URL: deadLetters.url, ONCE_MAX_ATTEMPTS: String(maxAttempts) };

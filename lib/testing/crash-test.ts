@@ -1,6 +1,6 @@
+import { VISIBILITY_PER_TIMEOUT } from '../consumer/defaults.js';
 import type { MessageOutcome } from '../consumer/outcome.js';
 import { clip, errorText, toError } from '../support/errors.js';
-import { TIMEOUTS_PER_VISIBILITY } from './consumers.js';
 import { type Crash, type Step, Trace } from './crash-points.js';
 import { type Collection, differences, readEndState } from './end-state.js';
 import { openHarness, timeoutOf } from './harness.js';
@@ -96,7 +96,7 @@ async function undisturbed(
   // As late as a redelivery, so that even a timestamp in minutes shows here, and is not blamed on a crash.
   const second = new Trace();
   const late: Scenario = (harness) => {
-    harness.aws.clock.advance(TIMEOUTS_PER_VISIBILITY * timeoutOf(options) * 1000);
+    harness.aws.clock.advance(VISIBILITY_PER_TIMEOUT * timeoutOf(options) * 1000);
     return scenario(harness);
   };
   const unstable = differences(state, (await run(options, late, second)).state);

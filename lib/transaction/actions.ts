@@ -17,7 +17,7 @@ export interface ActionInput {
   readonly ReturnValuesOnConditionCheckFailure?: 'ALL_OLD';
 }
 
-export type Amounts = ReadonlyMap<string, Big>;
+type Amounts = ReadonlyMap<string, Big>;
 
 export interface StagedWrite {
   readonly kind: ActionKind;

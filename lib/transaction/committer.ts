@@ -6,6 +6,7 @@ import { type Deadline, deadlineReached, jitteredBackoff, sleep } from '../suppo
 import type { Commit } from './assemble.js';
 import { plan } from './planner.js';
 import { type Reply, requestCommit } from './request.js';
+import { WaitingRoom } from './waiting-room.js';
 
 interface Waiting extends Commit {
   cohort: number;
@@ -16,8 +17,6 @@ interface Waiting extends Commit {
   reject(error: unknown): void;
 }
 
-// A plan looks this far ahead, which keeps a large batch's planning linear.
-const PLANNING_WINDOW = 300;
 // Each try already holds the SDK's own retries.
 const MAX_UNKNOWNS = 2;
 
@@ -29,7 +28,7 @@ export function contentionPause(round: number): Promise<void> {
 export class Committer {
   /** Transactions that met a conflict, a throttle or a changed read. */
   conflicts = 0;
-  readonly #waiting = new Set<Waiting>();
+  readonly #waiting = new WaitingRoom<Waiting>();
   readonly #busy = new Set<string>();
   #inFlight = 0;
   #cohorts = 0;
@@ -40,7 +39,7 @@ export class Committer {
     private readonly stop: Deadline,
     private readonly pack: boolean,
   ) {
-    stop.signal.addEventListener('abort', () => this.#schedulePlan());
+    stop.signal.addEventListener('abort', () => this.#startTransactions());
   }
 
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
@@ -57,7 +56,7 @@ export class Committer {
 
   /** One turn of the event loop lets every handler that is ready stage first, and waits for none that is not. */
   #schedulePlan(): void {
-    if (this.#planScheduled || this.#waiting.size === 0) return;
+    if (this.#planScheduled || !this.#waiting.hasReady) return;
     this.#planScheduled = true;
     setImmediate(() => {
       this.#planScheduled = false;
@@ -67,26 +66,25 @@ export class Committer {
 
   #startTransactions(): void {
     if (this.stop.passed) {
-      for (const work of this.#waiting) work.reject(work.lastError ?? deadlineReached());
-      this.#waiting.clear();
+      for (const work of this.#waiting.takeAll()) work.reject(work.lastError ?? deadlineReached());
       return;
     }
-    const window: Waiting[] = [];
-    for (const work of this.#waiting) if (window.push(work) === PLANNING_WINDOW) break;
-    const transactions = plan(window, { busy: this.#busy, slots: MAX_REQUESTS - this.#inFlight, pack: this.pack });
+    const slots = MAX_REQUESTS - this.#inFlight;
+    if (slots === 0) return;
+    const transactions = plan(this.#waiting.window(this.#busy), slots, this.pack);
     for (const members of transactions) void this.#run(members);
     // The window has moved, and may now show more.
-    if (transactions.length > 0 && this.#inFlight < MAX_REQUESTS) this.#schedulePlan();
+    if (transactions.length > 0) this.#schedulePlan();
   }
 
   async #run(members: readonly Waiting[]): Promise<void> {
     const items = members.flatMap(({ actions }) => actions.map(({ item }) => item));
-    for (const member of members) this.#waiting.delete(member);
+    for (const member of members) this.#waiting.remove(member);
     for (const item of items) this.#busy.add(item);
     this.#inFlight++;
     const replies = await requestCommit(this.store, members);
     this.#inFlight--;
-    for (const item of items) this.#busy.delete(item);
+    for (const item of items) if (this.#busy.delete(item)) this.#waiting.wake(item);
     this.#schedulePlan();
 
     if (replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;

@@ -62,6 +62,12 @@ export class Draft {
     for (const timer of this.#timers) clearTimeout(timer);
   }
 
+  /** With a read still under way, the writes that depend on it would be missing from the commit. */
+  assertComplete(): void {
+    if (this.#reading.size === this.reads.size) return;
+    throw new OnceError('InvalidTransaction', 'The handler returned during a tx.get. Is an await missing?');
+  }
+
   release(): void {
     this.close();
     for (const endTurn of this.#turnEnds) endTurn();
@@ -100,6 +106,7 @@ export class Draft {
     const endTurn = await turns.take(item);
     this.#turnEnds.push(endTurn);
     try {
+      this.#assertOpen('tx.get');
       const { Item: found } = await dynamodb.send(new GetItemCommand({ TableName, Key, ConsistentRead: true }));
       const read: Read = { check, found, missed: new Set() };
       if (this.#open) this.reads.set(item, read);

@@ -15,6 +15,8 @@ export interface Read {
 
 // The language asks any object for these.
 const PROBES = ['then', 'toJSON'];
+const OPERATOR = /<>|[<>]?=|[<>]|\b(AND|OR|NOT|BETWEEN|IN)\b|\w\(/gi;
+const MAX_OPERATORS = 300;
 const UPDATE_KEYWORD = /^(set|add|remove|delete)$/i;
 
 /**
@@ -42,7 +44,8 @@ export function watchedItem({ found, missed }: Read): Values | undefined {
 }
 
 /** Joins a read's guard to the write's own condition: DynamoDB takes one action an item. */
-export function guarded(write: StagedWrite, read: Read): StagedWrite & Pick<Action, 'isStale'> {
+export function guarded(staged: StagedWrite, read: Read): StagedWrite & Pick<Action, 'isStale'> {
+  const write = staged.input.Item && read.found ? changesOnly(staged, staged.input.Item, read.found, read) : staged;
   const { input } = write;
   const found = read.found ?? {};
   const absent = read.found
@@ -51,7 +54,7 @@ export function guarded(write: StagedWrite, read: Read): StagedWrite & Pick<Acti
 
   const names = { ...input.ExpressionAttributeNames };
   const values = { ...input.ExpressionAttributeValues };
-  const prefix = unusedPrefix(input);
+  const prefix = unusedPrefix(input, 'g');
   const terms = [...Object.keys(found), ...absent].map((name, at) => {
     names[`#${prefix}${at}`] = name;
     const value = Object.hasOwn(found, name) && found[name];
@@ -61,10 +64,11 @@ export function guarded(write: StagedWrite, read: Read): StagedWrite & Pick<Acti
   });
   const own = input.ConditionExpression?.trim();
   const ConditionExpression = [...(own ? [parenthesised(own)] : []), ...terms].join(' AND ');
-  if (Buffer.byteLength(ConditionExpression) > MAX_EXPRESSION_BYTES) {
+  const operators = ConditionExpression.match(OPERATOR)?.length ?? 0;
+  if (operators > MAX_OPERATORS || Buffer.byteLength(ConditionExpression) > MAX_EXPRESSION_BYTES) {
     throw new OnceError(
       'InvalidTransaction',
-      `${read.check.label}: a guard on ${terms.length} attributes is over the 4 KB of a condition. Keep wide data in one map attribute.`,
+      `${read.check.label}: a guard on ${terms.length} attributes is more than a condition can hold. Keep wide data in one map attribute.`,
     );
   }
 
@@ -88,18 +92,56 @@ export function guarded(write: StagedWrite, read: Read): StagedWrite & Pick<Acti
   };
 }
 
-/** The top-level attributes that a write sets or computes from. */
-function namesWritten({ Item, UpdateExpression = '', ExpressionAttributeNames = {} }: ActionInput): string[] {
-  if (Item) return Object.keys(Item);
+/**
+ * No condition can say "and no other attribute", so a put would erase one that a rival added after the read.
+ * Writing just the difference from what was read leaves it alone.
+ */
+function changesOnly(put: StagedWrite, item: Item, found: Item, { check }: Read): StagedWrite {
+  const { input } = put;
+  const Key = check.input.Key as Item;
+  const [before, after] = [new Map(Object.entries(found)), new Map(Object.entries(item))];
+  const changed = [...new Set([...after.keys(), ...before.keys()])].filter(
+    (name) => !Object.hasOwn(Key, name) && !isDeepStrictEqual(before.get(name), after.get(name)),
+  );
+  const names = { ...input.ExpressionAttributeNames };
+  const values = { ...input.ExpressionAttributeValues };
+  const prefix = unusedPrefix(input, 'p');
+  const clauses: Record<'SET' | 'REMOVE', string[]> = { SET: [], REMOVE: [] };
+  changed.forEach((name, at) => {
+    const value = after.get(name);
+    names[`#${prefix}${at}`] = name;
+    if (value) values[`:${prefix}${at}`] = value;
+    clauses[value ? 'SET' : 'REMOVE'].push(value ? `#${prefix}${at} = :${prefix}${at}` : `#${prefix}${at}`);
+  });
+  const parts = Object.entries(clauses).flatMap(([verb, list]) =>
+    list.length > 0 ? `${verb} ${list.join(', ')}` : [],
+  );
+  const UpdateExpression = parts.join(' ') || undefined;
+  return {
+    ...put,
+    kind: UpdateExpression ? 'Update' : 'ConditionCheck',
+    input: {
+      ...input,
+      Item: undefined,
+      Key,
+      UpdateExpression,
+      ExpressionAttributeNames: names,
+      ExpressionAttributeValues: values,
+    },
+  };
+}
+
+/** The top-level attributes that an update sets or computes from. */
+function namesWritten({ UpdateExpression = '', ExpressionAttributeNames = {} }: ActionInput): string[] {
   const pathStarts = UpdateExpression.match(/(?<![\w.:#[])#?\w+\b(?!\s*\()/g) ?? [];
   return pathStarts
     .filter((word) => !UPDATE_KEYWORD.test(word))
     .map((word) => (word.startsWith('#') ? (ExpressionAttributeNames[word] ?? word) : word));
 }
 
-function unusedPrefix({ ExpressionAttributeNames, ExpressionAttributeValues }: ActionInput): string {
+function unusedPrefix({ ExpressionAttributeNames, ExpressionAttributeValues }: ActionInput, start: string): string {
   const taken = Object.keys({ ...ExpressionAttributeNames, ...ExpressionAttributeValues });
-  let prefix = 'g';
+  let prefix = start;
   while (taken.some((placeholder) => placeholder.startsWith(prefix, 1))) prefix += '_';
   return prefix;
 }

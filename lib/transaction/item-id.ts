@@ -4,12 +4,12 @@ import type { Item } from '../store/records.js';
 
 const keySchemas = new WeakMap<DynamoDBClient, Map<string, Promise<string[]>>>();
 
-/** Equal for two actions exactly when they touch one item, however each spells the table, the key or a number. */
-export function itemId(tableNameOrArn: string, key: Item): string {
+/** Equal for two actions exactly when they touch one item, however each spells the key or a number. */
+export function itemId(table: string, key: Item): string {
   const parts = Object.keys(key)
     .sort()
     .map((name) => `${name}=${spelling(key[name] as AttributeValue)}`);
-  return `${tableNameOrArn.slice(tableNameOrArn.lastIndexOf('/') + 1)} ${parts.join(' ')}`;
+  return `${table} ${parts.join(' ')}`;
 }
 
 function spelling(value: AttributeValue): string {

@@ -7,14 +7,6 @@ export interface Work {
   readonly cohort: number;
 }
 
-interface Conditions {
-  /** Items of the transactions in flight. */
-  readonly busy: ReadonlySet<string>;
-  /** How many more transactions may start. */
-  readonly slots: number;
-  readonly pack: boolean;
-}
-
 interface Planned<T> {
   readonly members: T[];
   readonly cohort: number;
@@ -24,10 +16,10 @@ interface Planned<T> {
 }
 
 /**
- * Chooses the transactions to start now, each as the list of its messages. No two of them touch one item, and none
- * touches a busy one. Work that is left out waits for a later plan.
+ * Chooses up to `slots` transactions to start now, each as the list of its messages. No two of them touch one item.
+ * Work that is left out waits for a later plan.
  */
-export function plan<T extends Work>(waiting: readonly T[], { busy, slots, pack }: Conditions): T[][] {
+export function plan<T extends Work>(waiting: readonly T[], slots: number, pack: boolean): T[][] {
   const transactions: Planned<T>[] = [];
   const holders = new Map<string, Planned<T>>();
 
@@ -42,7 +34,7 @@ export function plan<T extends Work>(waiting: readonly T[], { busy, slots, pack 
   }
 
   for (const work of waiting) {
-    const transaction = work.actions.some(({ item }) => busy.has(item)) ? undefined : placeFor(work);
+    const transaction = placeFor(work);
     if (!transaction) continue;
     transaction.members.push(work);
     for (const { item, bytes, amounts } of work.actions) {

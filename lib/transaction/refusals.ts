@@ -13,7 +13,7 @@ export type Refusal =
   | { readonly kind: 'suspect' }
   | { readonly kind: 'innocent' };
 
-export interface Reported extends CancellationReason {
+interface Reported extends CancellationReason {
   /** Several messages' increments were summed into this action. */
   readonly shared: boolean;
 }
@@ -28,7 +28,7 @@ const CONTENTION_ERRORS = [
 
 // The wording varies by Region, so these are fragments. Any other text is taken for the deployer's fault, and retried.
 const NEVER_VALID =
-  /multiple operations on one item|empty (string|binary) value|size.* exceeded|exceeded.* size|larger than|less than or equal to 100|overflow|underflow|significant digits|nesting levels/i;
+  /multiple operations on one item|empty (string|binary) value|size.* exceeded|exceeded.* size|larger than|less than or equal to 100|overflow|underflow|significant digits|nesting levels|too many operators/i;
 
 export function cancellationReasons(error: Error): CancellationReason[] | undefined {
   if (error.name !== 'TransactionCanceledException') return undefined;
@@ -47,7 +47,7 @@ export function isOutcomeUnknown(error: Error): boolean {
 export function refusalOfAll(error: Error, alone: boolean): Refusal {
   if (CONTENTION_ERRORS.includes(error.name)) return { kind: 'contended', error };
   if (!alone) return { kind: 'suspect' };
-  if (!NEVER_VALID.test(error.message)) return { kind: 'failed', error };
+  if (error.name !== 'ValidationException' || !NEVER_VALID.test(error.message)) return { kind: 'failed', error };
   const message = `DynamoDB can never accept this transaction: ${error.message}`;
   return { kind: 'failed', error: new OnceError('InvalidTransaction', message, { cause: error }) };
 }

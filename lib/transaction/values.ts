@@ -1,6 +1,7 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { convertToAttr, NumberValueImpl as NumberValue, unmarshall } from '@aws-sdk/util-dynamodb';
 import Big from 'big.js';
+import { isPlainObject } from '../message/json.js';
 import type { Item } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
 import type { Values } from './types.js';
@@ -8,8 +9,17 @@ import type { Values } from './types.js';
 const MAX_NESTING = 32;
 const MAX_DIGITS = 38;
 
+/** The SDK's own is text to `+`, so that `balance + 50` would append two digits. */
+class ExactNumber extends NumberValue {
+  override valueOf(): never {
+    const problem = 'A number from tx.get has more digits than JavaScript can compute with.';
+    throw new OnceError('InvalidTransaction', `${problem} Use tx.add, or give its .value to a decimal library.`);
+  }
+}
+
 /** The SDK's marshalling, but a value that it would drop, round or empty is an error that names the field. */
 export function toItem(values: Values, path: string, whenUndefined: 'omit' | 'refuse'): Item {
+  if (!isPlainObject(values)) throw unstorable(path, 'must be a plain object');
   return toMembers(Object.entries(values), path, 0, whenUndefined);
 }
 
@@ -26,7 +36,7 @@ export function toAmount(value: unknown, path: string): Big {
 function exactNumber(text: string): number | bigint | NumberValue {
   const [exact, nearest] = [new Big(text), Number(text)];
   if (Math.abs(nearest) <= Number.MAX_SAFE_INTEGER && exact.eq(nearest)) return nearest;
-  return exact.round().eq(exact) ? BigInt(exact.toFixed()) : NumberValue.from(text);
+  return exact.round().eq(exact) ? BigInt(exact.toFixed()) : new ExactNumber(text);
 }
 
 function toMembers(entries: [unknown, unknown][], path: string, depth: number, whenUndefined: 'omit' | 'refuse'): Item {
@@ -79,12 +89,6 @@ function toSet(members: readonly AttributeValue[], path: string): AttributeValue
   if (members.every((member) => member.N !== undefined)) return { NS: members.map(({ N }) => N as string) };
   if (members.every((member) => member.B !== undefined)) return { BS: members.map(({ B }) => B as Uint8Array) };
   throw unstorable(path, 'is a set, and needs all strings, all numbers or all bytes');
-}
-
-function isPlainObject(value: unknown): value is Values {
-  if (typeof value !== 'object' || value === null) return false;
-  // By name, so that objects of another realm (Jest) and items from `tx.get` count too.
-  return (Object.getPrototypeOf(value)?.constructor?.name ?? 'Object') === 'Object';
 }
 
 function storableNumber(text: string, path: string): Big {

@@ -94,6 +94,12 @@ describe('an envelope', () => {
     expect(world.failures()).toEqual([]);
   });
 
+  test('from EventBridge with the same key and detail but another type is no duplicate', async () => {
+    const paid = eventBridgeEnvelope({ id: 'o1' });
+    const { world } = await consume([paid, { ...paid, 'detail-type': 'Refunded' }], { envelope: 'eventbridge' });
+    expect(world.failures()).toMatchObject([{ reason: 'KeyReused' }]);
+  });
+
   test('from S3 gives its record with the key decoded, once an event, through SNS too', async () => {
     const upload = s3Notification('caf%C3%A9+menu%2B1.pdf');
     const events = [upload, snsEnvelope(upload), s3Notification('caf%C3%A9+menu%2B1.pdf', '0B')];

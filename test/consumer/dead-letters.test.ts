@@ -72,7 +72,14 @@ test('an error text that SQS would refuse, of any length, still reaches the DLQ'
   expect(world.failures()[0].errorMessage).toMatch(/^\0\uFFFF\ud800💶/);
 });
 
-test('a message too large for its reason is left to the redrive policy, and harms no other', async () => {
+test('a message too large for its reason goes with its id alone', async () => {
+  const world = await createWorld();
+  const id = await world.send('x'.repeat(1024 * 1024 - 100));
+  await world.poll();
+  expect([world.outgoingIds(world.dlqUrl), world.logs()[0].reason]).toEqual([[id], 'InvalidMessage']);
+});
+
+test('a message too large for any addition is left to the redrive policy, and harms no other', async () => {
   const world = await createWorld();
   const [large] = await world.sendAll(['x'.repeat(1024 * 1024), { id: 'p1' }]);
   expect((await world.poll(world.lambda(credit))).failed).toEqual([large]);

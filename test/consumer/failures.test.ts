@@ -91,6 +91,7 @@ describe('a retry', () => {
     ],
     ['an unset table name', 'InvalidSettings', (_m, tx) => tx.put({ TableName: undefined, Item: { id: 'a' } })],
     ['a wrong key name', 'WriteRefused', (_m, tx) => tx.put({ TableName: 'accounts', Item: { key: 'a' } })],
+    ['an error with no text', 'Error', () => Promise.reject(Object.assign(new Error(), { message: null }))],
     ['a thrown string', 'Error', () => Promise.reject('oops')],
     ['a thrown undefined', 'Error', () => Promise.reject()],
   ])('follows %s', async (_name, errorName, handler) => {
@@ -187,11 +188,13 @@ describe('near the deadline', () => {
     expect(world.failures()).toMatchObject([{ reason: 'AttemptsExhausted', errorName: 'DeadlineReached', key: 'p1' }]);
   });
 
-  test.each(['BatchGetItem', 'TransactWriteItems'])('a hanging %s is answered for', async (operation) => {
+  test('a hanging schema and a hanging look for duplicates hold up no other message', async () => {
     const world = await createWorld();
-    world.fault(operation, never);
-    const id = await world.send({ id: 'p1' });
-    expect((await world.poll(world.lambda(), { timeoutSeconds: 2 })).failed).toEqual([id]);
+    world.fault('BatchGetItem', never);
+    const schema = { '~standard': { validate: (value) => (value.id === 'hangs' ? never() : { value }) } };
+    const [hanging] = await world.sendAll([{ id: 'hangs' }, { id: 'p2' }]);
+    const { failed } = await world.poll(world.lambda(credit, { decoding: { schema } }), { timeoutSeconds: 4 });
+    expect([failed, await world.balance()]).toEqual([[hanging], 5]);
   });
 
   test('a hanging commit leaves time to delete the finished messages', async () => {

@@ -37,7 +37,7 @@ test('each failure is one log line, and each batch one metric line', async () =>
   const [{ Namespace, Dimensions, Metrics }] = line._aws.CloudWatchMetrics;
   expect([Namespace, Dimensions, Metrics.every(({ Name }) => Name in line)]).toEqual([
     'sqs-once',
-    [['Consumer']],
+    [['Consumer', 'Store']],
     true,
   ]);
 });

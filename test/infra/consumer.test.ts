@@ -111,9 +111,9 @@ describe('a consumer with the fewest props', () => {
   it('shows outcomes, latency, DLQ depth and recent reasons', () => {
     const { widgets } = JSON.parse(text(resourceOf(payments.dashboard).Properties.DashboardBody));
     const widget = (title) => widgets.find(({ properties }) => properties.title.startsWith(title)).properties;
-    expect(widget('Outcomes').metrics.map((metric) => metric.slice(0, 4).join(' '))).toEqual(
+    expect(widget('Outcomes').metrics.map((metric) => metric.slice(0, 6).join(' '))).toEqual(
       ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts'].map(
-        (it) => `sqs-once ${it} Consumer payments`,
+        (it) => `sqs-once ${it} Consumer payments Store ${seen(store.table.tableName)}`,
       ),
     );
     expect(widget('Latency').metrics.map((metric) => metric.at(-1).stat)).toEqual(['p50', 'p99']);

@@ -76,7 +76,14 @@ it('runs the checker every minute, for less than a minute', () => {
 
 it('rings for parked messages, contradictions and a failing checker', () => {
   const AlarmActions = [stack.resolve(pager.topicArn)];
-  const shared = { Namespace: 'sqs-once', Dimensions: [{ Name: 'Producer', Value: 'checkout' }], Threshold: 1 };
+  const shared = {
+    Namespace: 'sqs-once',
+    Dimensions: [
+      { Name: 'Producer', Value: 'checkout' },
+      { Name: 'Store', Value: stack.resolve(producer.store.table.tableName) },
+    ],
+    Threshold: 1,
+  };
   expect(Object.values(producer.alarms).map((alarm) => resourceOf(alarm).Properties)).toMatchObject([
     { ...shared, AlarmActions, MetricName: 'Parked', Statistic: 'Maximum' },
     { ...shared, AlarmActions, MetricName: 'Contradictions', Statistic: 'Sum' },

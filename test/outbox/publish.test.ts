@@ -1,4 +1,5 @@
 import { transportId } from 'sqs-once';
+import { ServiceError } from 'sqs-once/testing';
 import { describe, expect, test, vi } from 'vitest';
 import { createWorld, credit, denied } from '../support/world.js';
 
@@ -101,6 +102,10 @@ describe('what the destination would refuse fails before the commit', () => {
       ['holds U+D800', 'out', '\ud800'],
       ['cannot hold the value of total', 'out', { total: Number.NaN }],
       ['cannot hold the value of tags', 'out', { tags: new Set([1]) }],
+      ['cannot hold the value of id', 'out', { id: 2 ** 60 }],
+      ['cannot hold the value of later', 'out', { later: Promise.resolve() }],
+      ['cannot hold the value of at', 'out', { at: new Date('x') }],
+      ['cannot hold the value of 1', 'out', [new Date(0), undefined]],
       ['the limit is 1024', 'small', 'x'.repeat(1000)],
       ['the limit is 262144', 'topic', 'x'.repeat(262_144)],
       ['400 KB item', 'out', 'x'.repeat(409_000)],
@@ -153,6 +158,16 @@ test('an entry that fails inside a 200 is left, alone, for the sweeper; the mess
   world.skip(31);
   await world.sweep();
   expect(world.bodies(world.outUrl)).toEqual([1, 3, 2]);
+});
+
+test('an entry that gets its whole call refused takes no other with it', async () => {
+  const world = await createWorld();
+  world.fault('SendMessageBatch', ({ Entries }, next) =>
+    Entries.some(({ MessageBody }) => MessageBody === '2') ? new ServiceError('InvalidParameterValue', 'No') : next(),
+  );
+  await world.send({ id: 'p1' });
+  await world.poll(world.lambda((_message, tx) => [1, 2, 3].map((n) => tx.publish('out', n))));
+  expect(world.bodies(world.outUrl).sort()).toEqual([1, 3]);
 });
 
 describe('FIFO to FIFO', () => {

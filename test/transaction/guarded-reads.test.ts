@@ -98,7 +98,7 @@ describe("a guard beside the write's own condition", () => {
   });
 });
 
-test('an item of every type is read and written back unchanged, in one run', async () => {
+test('an item of every type is guarded and copied unchanged, in one run', async () => {
   const item = {
     id: 'a',
     s: '',
@@ -111,17 +111,46 @@ test('an item of every type is read and written back unchanged, in one run', asy
   };
   const exact = NumberValue.from('0.1234567890123456789012345');
   const { world, runs } = await withRival({ ...item, exact }, undefined, async (tx) =>
-    tx.put({ TableName, Item: await tx.get(at('a')) }),
+    tx.put({ TableName, Item: { ...(await tx.get(at('a'))), id: 'copy' } }),
   );
-  const [{ Put }] = world.sent('TransactWriteItems')[0].TransactItems.slice(1);
-  expect([runs, Put.Item.exact, await world.account()]).toMatchObject([1, { N: exact.value }, item]);
+  const stored = await world.aws.call('dynamodb', 'GetItem', { TableName, Key: { id: { S: 'copy' } } });
+  expect([runs, stored.Item.exact, await world.account('copy')]).toMatchObject([
+    1,
+    { N: exact.value },
+    { ...item, id: 'copy' },
+  ]);
   expect(world.queued()).toEqual([]);
 });
 
 test('an item too wide to guard is refused, not left unguarded', async () => {
-  const wide = Object.fromEntries(Array.from({ length: 400 }, (_, n) => [`f${n}`, n]));
+  const wide = Object.fromEntries(Array.from({ length: 150 }, (_, n) => [`f${n}`, n]));
   const { world } = await withRival({ id: 'a', ...wide }, undefined, (tx) => increment(tx));
-  expect(world.failures()[0].errorMessage).toContain('over the 4 KB');
+  expect(world.failures()[0].errorMessage).toContain('more than a condition can hold');
+});
+
+test.each([
+  ['changes and drops', ({ id }) => ({ id, balance: 2, fresh: true }), { balance: 2, fresh: true }],
+  ['changes nothing', (account) => account, { balance: 1, old: true }],
+])('a put that %s keeps an attribute that a rival added after the read', async (_name, change, expected) => {
+  const before = { id: 'a', balance: 1, old: true };
+  const { world } = await withRival(before, { ...before, usd: 500 }, async (tx) =>
+    tx.put({ TableName, Item: change(await tx.get(at('a'))), ConditionExpression: 'attribute_exists(id)' }),
+  );
+  expect([await world.account(), world.queued()]).toEqual([{ id: 'a', usd: 500, ...expected }, []]);
+});
+
+test('arithmetic on a number that JavaScript cannot hold is refused, not done on its text', async () => {
+  const balance = NumberValue.from('1003.3000000000000003');
+  const { world } = await withRival({ id: 'a', balance }, undefined, (tx) => increment(tx));
+  expect(world.failures()[0].errorMessage).toContain('more digits than JavaScript');
+});
+
+test('a read that is not awaited commits nothing', async () => {
+  const { world } = await withRival(undefined, undefined, (tx) => void increment(tx).catch(() => {}));
+  expect([world.failures()[0].errorMessage, await world.scan('store')]).toEqual([
+    expect.stringContaining('await missing'),
+    [],
+  ]);
 });
 
 test('100 read-modify-writes on one item take turns: none is cancelled', async () => {

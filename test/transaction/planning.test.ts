@@ -13,7 +13,7 @@ test('increments on one item are summed exactly into one transaction', async () 
   expect([sizes(world), await world.balance(), (await world.scan('store')).length]).toEqual([[31], 3, 30]);
 });
 
-test('other writes to one item take turns, however its table and key are spelt', async () => {
+test('other writes to one item take turns', async () => {
   const world = await createWorld();
   world.aws.transactionMs = 5;
   await world.sendAll(numbered(6));
@@ -38,6 +38,19 @@ test.each([
     while (message.key === 'slow' && !(await world.balance()));
   };
   expect([(await world.poll(world.lambda(handler, options))).failed, await world.balance()]).toEqual([[], 10]);
+});
+
+test('a long line for one item holds up no other', async () => {
+  const world = await createWorld();
+  await world.sendAll(numbered(401));
+  world.fault('TransactWriteItems', ({ TransactItems }) => {
+    if (TransactItems[1].Delete.Key.id.S === 'cold') world.skip(28);
+    return {};
+  });
+  await world.poll(
+    world.lambda(({ key }, tx) => tx.delete({ TableName, Key: { id: key === '400' ? 'cold' : 'hot' } })),
+  );
+  expect(world.sent('TransactWriteItems').findIndex((input) => JSON.stringify(input).includes('cold'))).toBeLessThan(5);
 });
 
 test('a handler frees its slot once it has staged', async () => {

@@ -1,0 +1,8 @@
+// What the runtime, the constructs and the test harness must agree on.
+
+export const DEFAULT_MAX_ATTEMPTS = 8;
+export const DEFAULT_BACKOFF = { baseSeconds: 20, maxSeconds: 900 };
+/** AWS's advice for a queue's visibility timeout, as a multiple of its function's timeout. */
+export const VISIBILITY_PER_TIMEOUT = 6;
+/** The redrive policy's margin, for receives that end in a crash, a throttle or a refused DLQ send. */
+export const SPARE_RECEIVES = 3;
