@@ -1,11 +1,11 @@
 import { browse, findOne } from '../dead-letter/browse.js';
 import { type CommitState, commitStateOf } from '../dead-letter/committed.js';
 import { toExportLine } from '../dead-letter/export-line.js';
+import { factsOf } from '../dead-letter/facts.js';
 import { type FailureGroup, FailureGroups } from '../dead-letter/groups.js';
 import type { DeadLetter } from '../dead-letter/letter.js';
 import type { ScanResult } from '../dead-letter/scan.js';
 import { leftovers } from '../dead-letter/tally.js';
-import { FAILURE_ATTRIBUTE } from '../message/attributes.js';
 import { clip } from '../support/errors.js';
 import { type DlqOptions, openTarget, report, scanning, selectionOf } from './dlq-target.js';
 import { withExportFile } from './export-file.js';
@@ -81,31 +81,13 @@ export async function show(id: string, options: DlqOptions): Promise<void> {
   await print(options.json ? [jsonLine({ ...letter, commitState })] : details(letter, commitState));
 }
 
-function details({ failure, ...letter }: DeadLetter, commitState: CommitState): string[] {
-  const facts = Object.entries({
-    Id: letter.id,
-    Reason: letter.reason,
-    Error: letter.error,
-    'Earlier error': letter.reason === failure?.reason ? undefined : failure?.errorMessage,
-    Committed: COMMIT_TEXT[commitState],
-    Key: failure?.key,
-    Consumer: failure?.consumer,
-    Attempts: failure?.attempts,
-    'First sent': letter.firstSentAt,
-    'Failed at': failure?.failedAt,
-    Source: letter.claimedSource,
-    Group: letter.groupId,
-    'Request id': failure?.requestId,
-    'Trace header': letter.traceHeader,
-    'Transport id': letter.transportId,
-  }).flatMap(([label, value]) => (value === undefined ? [] : styled('bold', label.padEnd(15)) + printable(`${value}`)));
-  const attributes = letter.attributes
-    .filter(({ name }) => !(failure && name === FAILURE_ATTRIBUTE))
-    .map(({ name, type, value }) => printable(`  ${name} (${type}): ${value}`));
-  const section = (title: string, lines: string[]): string[] =>
-    lines.length > 0 ? ['', styled('bold', title), ...lines] : [];
+function details(letter: DeadLetter, commitState: CommitState): string[] {
+  const cause = Object.entries({ Reason: letter.reason, Error: letter.error, Committed: COMMIT_TEXT[commitState] });
+  const facts = [...cause, ...factsOf(letter)].map(
+    ([label, value]) => `${styled('bold', printable(label).padEnd(14))} ${printable(value)}`,
+  );
   const body = letter.body.split(/\r?\n/).map((line) => line.split('\t').map(printable).join('\t'));
-  return [...facts, ...section('Attributes', attributes), ...section('Body', body)];
+  return [...facts, '', styled('bold', 'Body'), ...body];
 }
 
 export async function exportLetters(options: DlqOptions): Promise<void> {

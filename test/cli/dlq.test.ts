@@ -14,7 +14,7 @@ const payments = (count, more = {}) => range(count).map((n) => ({ id: `p-${n}`, 
 describe.concurrent('looking', () => {
   test('summary, list and show tell why, and change nothing', async (context) => {
     const shop = await createShop(context, { command });
-    const [first] = await shop.deadLetter([...payments(12), '{oops']);
+    const [first] = await shop.deadLetter([...payments(12), '{oops'], { MessageAttributes: { tenant: text('acme') } });
     await shop.moveByPolicy({ id: 'crash' });
 
     const summary = await shop.dlq('summary');
@@ -30,7 +30,7 @@ describe.concurrent('looking', () => {
     await shop.consume();
     const show = await shop.dlq('show', first);
     expect(show.stdout).toMatch(/Committed +yes; a redrive would be dropped/);
-    expect(show.stdout).toContain('{"id":"p-0"}');
+    expect(show.stdout).toMatch(/tenant \(String\) +acme\n\nBody\n{"id":"p-0"}/);
     expect([summary.status, list.status, show.status, shop.bodies(shop.dlqUrl).length, shop.hidden()]).toEqual([
       0, 0, 0, 14, 0,
     ]);

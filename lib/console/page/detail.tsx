@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { CommitState } from '../../dead-letter/committed.js';
+import { factsOf } from '../../dead-letter/facts.js';
 import type { Failure as StoredFailure } from '../../dead-letter/format.js';
 import type { DeadLetter } from '../../dead-letter/letter.js';
 import type { ConsumerStatus } from '../protocol.js';
@@ -26,21 +27,6 @@ export function Detail({ consumer, letter, onSend }: Props): VNode {
   // Undefined until somebody types: a text area rewrites line breaks, and an untouched body must go as it came.
   const [body, setBody] = useState<string>();
   const [step, setStep] = useState<'reading' | 'previewing' | 'sending' | 'sent'>('reading');
-  const facts = {
-    Key: failure?.key,
-    Attempts: failure?.attempts,
-    'First sent': letter.firstSentAt,
-    'Failed at': failure?.failedAt,
-    Source: letter.claimedSource,
-    Group: letter.groupId,
-    'Request id': failure?.requestId,
-    'Message id': letter.id,
-    ...Object.fromEntries(
-      letter.attributes
-        .filter(({ name }) => !(failure && name === 'once.failure'))
-        .map(({ name, type, value }) => [`${name} (${type})`, value]),
-    ),
-  };
   return (
     <>
       <div class="cause">
@@ -51,14 +37,12 @@ export function Detail({ consumer, letter, onSend }: Props): VNode {
         <p>{letter.error}</p>
       </div>
       <dl class="facts">
-        {Object.entries(facts)
-          .filter(([, value]) => value !== undefined)
-          .map(([label, value]) => (
-            <div key={label}>
-              <dt>{label}</dt>
-              <dd>{value}</dd>
-            </div>
-          ))}
+        {factsOf(letter).map(([label, value]) => (
+          <div key={label}>
+            <dt>{label}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
       </dl>
       <label class="body">
         <span>
