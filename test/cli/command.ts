@@ -17,7 +17,7 @@ export function bundleCommand() {
     outdir: directory,
     bundle: true,
     splitting: true,
-    minifyWhitespace: true,
+    minify: true,
     format: 'esm',
     platform: 'node',
     mainFields: ['module', 'main'],

@@ -235,6 +235,11 @@ describe.concurrent.for([
     expect((await done).signal).toBe('SIGKILL');
     stop();
     await shop.consume();
+    if (shop.hidden() === 0 && shop.handled.length === 0) {
+      // It had touched nothing, so a second run would be a first.
+      expect(shop.bodies(shop.dlqUrl)).toHaveLength(bodies.length);
+      return;
+    }
 
     shop.aws.clock.advance(31_000);
     if (shop.bodies(shop.dlqUrl).length > 0) expect((await shop.dlq('redrive', '--all', '--yes')).status).toBe(0);
