@@ -122,6 +122,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       resourceArns: [Stack.of(this).stackId],
     });
     grantTable(this.store.table, grantee, TABLE_ACTIONS.inspect);
+    this.deadLetterQueue.grant(grantee, 'sqs:ListDeadLetterSourceQueues');
     return this.deadLetterQueue.grantConsumeMessages(grantee).combine(this.grantSendMessages(grantee));
   }
 

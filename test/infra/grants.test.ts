@@ -73,7 +73,7 @@ describe('a consumer with a destination of each kind', () => {
   it('grants an operator what a redrive takes', () => {
     expect(grantsOf(stack, operator)).toEqual({
       '<AWS::StackId>': ['cloudformation:DescribeStacks'],
-      [seen(payments.deadLetterQueue.queueArn)]: CONSUME,
+      [seen(payments.deadLetterQueue.queueArn)]: [...CONSUME, 'sqs:ListDeadLetterSourceQueues'].sort(),
       [seen(payments.queue.queueArn)]: actions('sqs', 'GetQueueAttributes GetQueueUrl SendMessage'),
       [seen(store.table.tableArn)]: actions('dynamodb', 'BatchGetItem GetItem'),
     });
