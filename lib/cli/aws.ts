@@ -1,5 +1,5 @@
-import type { ClientConfig, Consumer } from '../dead-letter/target.js';
-import { sdkConfig } from '../dead-letter/target.js';
+import { regionOf } from '../dead-letter/queue.js';
+import { type ClientConfig, type Consumer, sdkConfig } from '../dead-letter/target.js';
 import { isObject, parseIfJson } from '../message/json.js';
 
 export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'endpoint'> {
@@ -14,13 +14,11 @@ export interface StackContents {
   readonly tableNames: string[];
 }
 
-const REGION_IN_QUEUE = /^arn:[^:]+:sqs:([^:]+):|^https:\/\/sqs(?:-fips)?\.([a-z0-9-]+)\./;
 const LOOPBACK_QUEUE = /^http:\/\/(?:127\.0\.0\.1|localhost|\[::1\]):\d+(?=\/)/;
 
 /** A queue's URL or ARN gives its Region, and a local queue's URL its endpoint. */
 export function clientConfigOf({ region, profile, endpoint, queue = '' }: AwsOptions): ClientConfig {
-  const [, inArn, inUrl] = REGION_IN_QUEUE.exec(queue) ?? [];
-  return { region: region ?? inArn ?? inUrl, profile, endpoint: endpoint ?? LOOPBACK_QUEUE.exec(queue)?.[0] };
+  return { region: region ?? regionOf(queue), profile, endpoint: endpoint ?? LOOPBACK_QUEUE.exec(queue)?.[0] };
 }
 
 /** The consumers are narrowed to `--consumer`, if it is given. */

@@ -10,7 +10,11 @@ function awsCommand(name: string, description: string): Command {
     .option('--stack <name>', 'a stack with sqs-once outputs; repeat for several', collect)
     .option('--region <region>', 'the AWS Region')
     .option('--profile <name>', 'the AWS profile')
-    .option('--endpoint <url>', 'another endpoint, such as that of `sqs-once dev`', parseUrl);
+    .option('--endpoint <url>', 'another endpoint, such as that of `sqs-once dev`', parseUrl)
+    .hook('preAction', (command) => {
+      // The profile wins, as in the AWS CLI. Given keys too, the SDK warns at length that one day they may.
+      if (command.opts().profile) delete process.env.AWS_ACCESS_KEY_ID;
+    });
 }
 
 function queueCommand(name: string, description: string, queue: string): Command {

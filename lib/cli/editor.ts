@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { readBody } from './files.js';
@@ -20,7 +20,8 @@ export async function editBody(body: string): Promise<string> {
     });
     if (status !== 0)
       throw new Error(`The editor (${editor}) failed, so nothing was changed. Set EDITOR, or use --body-file.`);
-    return await readBody(path);
+    // `readBody` drops a byte order mark and a last carriage return, which an untouched body keeps.
+    return (await readFile(path, 'utf8')) === `${body}\n` ? body : await readBody(path);
   } finally {
     await rm(directory, { recursive: true, force: true });
   }

@@ -6,6 +6,7 @@ import { checkSendable, Refusal, resendAttributes } from '../dead-letter/resend.
 import { type Parcel, Sender } from '../dead-letter/sender.js';
 import { sdkConfig } from '../dead-letter/target.js';
 import type { Attribute } from '../message/attributes.js';
+import { parseIfJson } from '../message/json.js';
 import { isFifo, MAX_BATCH_ENTRIES } from '../message/limits.js';
 import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
 import { type JsonEntry, jsonEntries } from './files.js';
@@ -45,7 +46,7 @@ export async function send(body: string | undefined, options: SendOptions): Prom
   let total = 0;
   let isOneArray = false;
   for await (const { json } of parcels()) isOneArray = ++total === 1 && Array.isArray(json);
-  if (isOneArray && !options.asOne) {
+  if (isOneArray && options.file && !options.asOne) {
     throw new Error(`${options.file} is one JSON array. Put each message on its own line, or pass --as-one.`);
   }
   if (total === 0) throw new Error(`${options.file} holds no message.`);
@@ -55,7 +56,7 @@ export async function send(body: string | undefined, options: SendOptions): Prom
 function entriesOf(body: string | undefined, file: string | undefined): Entries {
   if (body !== undefined && file === undefined) {
     if (existsSync(body) && statSync(body).isFile()) throw new Error(`${body} is a file. Send it with --file.`);
-    return () => [{ place: 'The message', text: body, json: undefined }];
+    return () => [{ place: 'The message', text: body, json: parseIfJson(body) }];
   }
   if (body !== undefined || file === undefined) throw new Error('Give either a body or --file.');
   if (!existsSync(file)) throw new Error(`There is no file ${file}.`);

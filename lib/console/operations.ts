@@ -36,6 +36,8 @@ export class Operations {
 
   constructor(private readonly scope: Scope) {
     const { consumers, stores = [], clientConfig } = scope;
+    const twin = consumers.find(({ name }, index) => consumers.findIndex((other) => other.name === name) < index);
+    if (twin) throw new Error(`Two consumers are named ${twin.name}. Start a console for each stack.`);
     const tableNames = new Set([...stores, ...consumers.flatMap(({ tableName }) => tableName ?? [])]);
     this.#sqs = new SQSClient(sdkConfig(clientConfig));
     this.#outboxes = new Map([...tableNames].map((name) => [name, openOutbox(clientConfig, name)]));

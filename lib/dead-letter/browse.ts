@@ -4,6 +4,8 @@ import { openDeadLetterQueue, type ScanOptions, type ScanResult, scan } from './
 import type { Selection } from './selection.js';
 import type { Target } from './target.js';
 
+const LAG = "SQS's count can also lag a minute behind deletes.";
+
 /** Hands over the selected dead letters, a batch at a time, and changes nothing. */
 export async function browse(
   target: Target,
@@ -30,8 +32,8 @@ export function unseenText({ unseen, queue }: ScanResult): string | undefined {
   if (unseen === 0) return undefined;
   const more = `About ${unseen} more ${unseen === 1 ? 'is' : 'are'}`;
   return isFifo(queue.url)
-    ? `${more} hidden behind the first ten of their group, or held by another reader. A FIFO queue shows them as those ahead are redriven or discarded.`
-    : `${more} held by another reader, such as a run that was killed. They come back within 15 minutes.`;
+    ? `${more} hidden behind the first ten of their group, or held by another reader. A FIFO queue shows them as those ahead are redriven or discarded. ${LAG}`
+    : `${more} held by another reader (a killed run's return within 15 minutes), or past the 120,000 that SQS shows at once. ${LAG}`;
 }
 
 /**

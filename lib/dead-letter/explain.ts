@@ -1,7 +1,7 @@
 import { toError } from '../support/errors.js';
 
 const FIXES: readonly (readonly [RegExp, string])[] = [
-  [/CredentialsProviderError|TokenProviderError/, 'No AWS credentials: sign in, or pass --profile.'],
+  [/CredentialsProviderError|TokenProviderError/, 'No AWS credentials: sign in, or pass a --profile that has some.'],
   [
     /ExpiredToken|InvalidClientTokenId|UnrecognizedClient|InvalidSecurity|SignatureDoesNotMatch|InvalidSignature/,
     'AWS refused the credentials: sign in again, or pass --profile.',

@@ -16,13 +16,19 @@ export interface FailureGroup {
 }
 
 const LONGEST_ERROR = 300;
-const QUOTED = /"([^"]*)"|'([^']*)'/g;
-const WORD = /[\p{L}\p{N}_-]+(?:[.@+:][\p{L}\p{N}_-]+)*/gu;
+// An apostrophe inside a word opens no quotation.
+const QUOTED = /"([^"]*)"|(?<!\p{sc=Latin})'([^']*)'/gu;
+// These scripts put no space around an id, so a word ends where they begin.
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u.source;
+const PART = `(?:(?!${UNSPACED})[\\p{L}\\p{N}_-])+`;
+const WORD = new RegExp(`${UNSPACED}+|${PART}(?:[.@+:]${PART})*`, 'gu');
 
 function patternOf({ error, body, failure }: DeadLetter): string {
-  return clip(error, LONGEST_ERROR)
+  const pattern = clip(error, 4 * LONGEST_ERROR)
     .replace(QUOTED, (quoted, double, single) => (isValueIn(body, double ?? single) ? '"*"' : quoted))
     .replace(WORD, (word) => (word === failure?.key || /[\p{N}@]/u.test(word) ? '*' : word));
+  // Cut last, or ids of different lengths would move the cut.
+  return clip(pattern, LONGEST_ERROR);
 }
 
 /** A quoted value varies with the message. A quoted field name tells two faults apart. */

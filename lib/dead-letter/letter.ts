@@ -7,6 +7,7 @@ import {
   unfold,
 } from '../message/attributes.js';
 import { transportIdOf } from '../message/envelopes.js';
+import { MAX_MESSAGE_BYTES, messageBytes } from '../message/limits.js';
 import { isTime, readFailure } from './failure.js';
 import type { Failure, Letter } from './format.js';
 
@@ -27,6 +28,8 @@ export interface DeadLetter extends Letter {
 }
 
 export const NEWER_FORMAT = 'NewerFormat';
+// More than the longest `once.failure`. A consumer leaves that off where it does not fit.
+const ROOM_FOR_FAILURE = 16 * 1024;
 
 export function toDeadLetter({ MessageId = '', Body = '', Attributes = {}, ...message }: Message): DeadLetter {
   const attributes = attributesOf(message);
@@ -34,11 +37,13 @@ export function toDeadLetter({ MessageId = '', Body = '', Attributes = {}, ...me
   const failure = read === 'newer-format' ? undefined : read;
   const sentAt = Number(Attributes.SentTimestamp);
   const claimedTimes = [failure?.firstSentAt, attributeValue(attributes, FIRST_SENT_ATTRIBUTE)].filter(isTime);
+  // The redrive policy of a FIFO queue restarts `SentTimestamp`.
+  const firstReceivedAt = Number(Attributes.ApproximateFirstReceiveTimestamp ?? sentAt);
   return {
     id: MessageId,
-    ...causeOf(read, Attributes.DeadLetterQueueSourceArn !== undefined),
+    ...causeOf(read, Attributes.DeadLetterQueueSourceArn !== undefined, messageBytes(Body, attributes)),
     sentAt: new Date(sentAt).toISOString(),
-    firstSentAt: new Date(Math.min(sentAt, ...claimedTimes.map(Date.parse))).toISOString(),
+    firstSentAt: new Date(Math.min(sentAt, firstReceivedAt, ...claimedTimes.map(Date.parse))).toISOString(),
     claimedSource: Attributes.DeadLetterQueueSourceArn ?? failure?.sourceQueue,
     transportId: transportIdOf(MessageId, Body, attributes),
     groupId: Attributes.MessageGroupId,
@@ -59,11 +64,19 @@ function attributesOf({ MessageAttributes = {} }: Message): Attribute[] {
   );
 }
 
-function causeOf(failure: ReturnType<typeof readFailure>, movedByPolicy: boolean): { reason: string; error: string } {
+function causeOf(
+  failure: ReturnType<typeof readFailure>,
+  movedByPolicy: boolean,
+  bytes: number,
+): { reason: string; error: string } {
   if (failure === 'newer-format') return { reason: NEWER_FORMAT, error: 'Written by a newer sqs-once' };
   // AWS's redrive keeps `once.failure`, so on a message that the policy moved it tells of an earlier trip.
   if (movedByPolicy) return { reason: 'RedrivePolicy', error: 'Received too often; look for a crash or timeout' };
-  if (!failure) return { reason: 'Unknown', error: 'Sent here with no readable reason' };
+  if (!failure) {
+    const hadRoom = bytes + ROOM_FOR_FAILURE < MAX_MESSAGE_BYTES;
+    const error = hadRoom ? 'Sent here with no readable reason' : "Too large to carry a reason; see the function's log";
+    return { reason: 'Unknown', error };
+  }
   const { reason, errorName, errorMessage } = failure;
   return { reason, error: errorName === reason ? errorMessage : `${errorName}: ${errorMessage}` };
 }

@@ -16,9 +16,21 @@ export interface Queue {
   readonly readAt: number;
 }
 
+const REGION_IN_QUEUE =
+  /^(?:arn:[^:]+:sqs:|https:\/\/(?:sqs(?:-fips)?\.|(?=[^./]+\.queue\.amazonaws\.)))([a-z]+(?:-[a-z]+)+-\d+)/;
+
+/** The Region in a queue's ARN or URL, the older `REGION.queue.amazonaws.com` included. */
+export function regionOf(reference: string): string | undefined {
+  return REGION_IN_QUEUE.exec(reference)?.[1];
+}
+
 /** Takes a URL, an ARN or a name. */
 export async function queueUrlOf(sqs: SQSClient, reference: string): Promise<string> {
-  if (/^https?:\/\//i.test(reference)) return reference;
+  // The client asks its own Region, where another queue may have the same name.
+  const [named, own] = [regionOf(reference), await sqs.config.region()];
+  if (named && named !== own) throw new Error(`${reference} is in ${named}, but this command works in ${own}.`);
+  // A FIFO queue is known by the end of its URL.
+  if (/^https?:\/\//i.test(reference)) return reference.trimEnd().replace(/\/$/, '');
   const [QueueName, QueueOwnerAWSAccountId] = reference.split(':').reverse();
   const command = new GetQueueUrlCommand({ QueueName, QueueOwnerAWSAccountId });
   return (await sqs.send(command).catch(nameMissingQueue(reference))).QueueUrl as string;

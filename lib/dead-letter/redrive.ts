@@ -31,6 +31,7 @@ export type Verdict =
 interface Plan extends Parcel {
   readonly letter: DeadLetter;
   readonly to: string;
+  readonly isEdited: boolean;
 }
 
 /** Sends each selected dead letter and only then deletes it, so a crash leaves a second copy and never none. */
@@ -85,14 +86,15 @@ class Redrive {
     try {
       const blocked = this.#blocked.get(this.#laneOf(letter));
       if (blocked) throw new Refusal(blocked);
-      if (body !== letter.body && parseIfJson(body) === undefined && parseIfJson(letter.body) !== undefined) {
+      const isEdited = body !== letter.body;
+      if (isEdited && parseIfJson(body) === undefined && parseIfJson(letter.body) !== undefined) {
         throw new Refusal('The old body is JSON and the new one is not.');
       }
       const destination = await this.destinationOf(letter);
       const edited = { ...letter, body };
       const retentions = [this.target.consumer.retentionSeconds, letter.failure?.store.retentionSeconds];
       const attributes = resendAttributes(edited, { destination, retentions, force });
-      return [{ letter: edited, attributes, queueUrl: destination.url, to: destination.name }];
+      return [{ letter: edited, attributes, queueUrl: destination.url, to: destination.name, isEdited }];
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.#stay(letter, error.message);
@@ -100,10 +102,10 @@ class Redrive {
     }
   }
 
-  async #foretell({ letter, to }: Plan): Promise<void> {
+  async #foretell({ letter, to, isEdited }: Plan): Promise<void> {
     const found = await commitStateOf(this.target, letter.failure?.store);
     // The fingerprint is the old body's, which a new one is meant to differ from.
-    const state = found === 'committed' && this.options.body !== undefined ? 'other-payload' : found;
+    const state = found === 'committed' && isEdited ? 'other-payload' : found;
     this.options.onVerdict({ id: letter.id, outcome: 'would-move', to, state });
   }
 

@@ -26,10 +26,14 @@ export interface ResendRules {
 export function resendAttributes(letter: Resendable, { destination, retentions, force }: ResendRules): Attribute[] {
   if (!force) checkAge(letter, retentions);
   const senders = sendersAttributes(letter.attributes);
+  // Only our consumer unfolds attributes, and only ours has a retention.
+  const mayFold = retentions.some((seconds) => seconds !== undefined);
   const fitting = [
     redriveAttributes(letter, letter.firstSentAt),
     fold(senders, [textAttribute(ID_ATTRIBUTE, letter.transportId)]),
-  ].find((attributes) => messageBytes(letter.body, attributes) <= destination.maxBytes);
+  ]
+    .filter((attributes) => mayFold || attributes.length > senders.length)
+    .find((attributes) => messageBytes(letter.body, attributes) <= destination.maxBytes);
   checkSendable(letter.body, fitting ?? senders, destination);
   if (fitting) return fitting;
   if (force || transportIdOf('', letter.body, senders) === letter.transportId) return senders;

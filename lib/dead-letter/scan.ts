@@ -115,12 +115,12 @@ class Scan {
       const letters = fresh.map(toDeadLetter).filter((letter) => this.#admit(letter));
       // One that comes again after its delete was deleted under a handle that had run out.
       await this.#leases.delete(this.#leases.undeleted(messages.map(({ MessageId }) => MessageId as string)));
-      const readAll = this.#counts.read >= this.queue.depth;
+      const unread = this.queue.depth - this.#counts.read;
       if (letters.length > 0) {
         idle = 0;
         await this.#visitInTurn(letters);
-      } else if (messages.length === 0) idle += readAll ? IDLE_POLLS : 1;
-      else if (readAll && fresh.length > 0) idle++;
+      } else if (messages.length === 0) idle += unread === 0 ? IDLE_POLLS : 1;
+      else if (unread <= 0 && fresh.length > 0) idle++;
     }
   }
 

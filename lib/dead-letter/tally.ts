@@ -25,7 +25,12 @@ export class Tally {
     this.#count(`${verdict.outcome === 'moved' ? 'moved' : 'would move'} to ${verdict.to}.`);
     const state = verdict.outcome === 'would-move' && verdict.state;
     if (state === 'committed') this.#count('already committed, which the consumer would drop as duplicates.');
-    if (state === 'other-payload') this.#count('already committed with another payload: KeyReused.', verdict.id);
+    if (state === 'other-payload') {
+      this.#count(
+        'already committed with another payload: KeyReused, or applied anew if edited to another key.',
+        verdict.id,
+      );
+    }
   }
 
   remarks(): Remark[] {

@@ -85,9 +85,8 @@ describe.concurrent('looking', () => {
     shop.on('ReceiveMessage', () =>
       Promise.reject(new ServiceError('AccessDenied', 'not authorized: sqs:ReceiveMessage')),
     );
-    const anonymous = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined };
-    for (const [args, fix, env] of [
-      [['list', ...STACK], /^No AWS credentials.*--profile/, anonymous],
+    for (const [args, fix] of [
+      [['list', '--profile', 'nope', ...STACK], /^No AWS credentials.*--profile/],
       [['list', ...STACK], /^Permission is missing.*sqs:ReceiveMessage/],
       [['list', '--queue', 'nope'], /^There is no queue nope.*--region/],
       [['list', '--stack', 'nope'], /^There is no stack nope/],
@@ -96,7 +95,7 @@ describe.concurrent('looking', () => {
       [['redrive', '--yes', ...STACK], /^Choose dead letters.*--all/],
       [['discard', '--all', ...STACK], /^There is no terminal.*--yes/],
     ]) {
-      const { stderr, status } = await shop.start(['dlq', ...args], { env }).done;
+      const { stderr, status } = await shop.run('dlq', ...args);
       expect([stderr.trim().split('\n'), status]).toEqual([[expect.stringMatching(fix)], 1]);
     }
   });
@@ -144,7 +143,7 @@ describe.concurrent('redrive', () => {
     const shop = await createShop(context, { command, fifo: true });
     await shop.deadLetter([{ id: 'p', group: 'account-7' }]);
     shop.aws.clock.advance(10_000);
-    expect((await shop.run('dlq', 'redrive', '--all', '--yes', '--queue', shop.dlqUrl)).status).toBe(0);
+    expect((await shop.run('dlq', 'redrive', '--all', '--yes', '--queue', `${shop.dlqUrl}/`)).status).toBe(0);
     expect(shop.aws.peek(shop.queueUrl).map(({ Attributes }) => Attributes.MessageGroupId)).toEqual(['account-7']);
     await shop.consume();
     expect([await shop.balance(), shop.bodies(shop.dlqUrl)]).toEqual([5, []]);
@@ -214,6 +213,13 @@ describe.concurrent('redrive', () => {
     await shop.dlq('redrive', '--id', second, '--yes', '--body-file', 'mended.json');
     expect(shop.bodies()).toEqual(['{"amount":10}', '{"amount":20,"ref":12345678901234567890}']);
     expect(onceIds(shop.queueUrl)).toEqual(before);
+  });
+
+  test('a body that the editor leaves alone goes back byte for byte', async (context) => {
+    const shop = await createShop(context, { command });
+    await shop.forge('\uFEFFa,b\r');
+    await shop.start(['dlq', 'redrive', '--all', '--edit', '--yes', ...STACK], { env: { EDITOR: 'echo' } }).done;
+    expect(shop.bodies()).toEqual(['\uFEFFa,b\r']);
   });
 });
 

@@ -61,6 +61,7 @@ describe.concurrent('send', () => {
     const send = (...more) => shop.run('send', '--file', 'old.jsonl', '--queue', 'payments', ...more);
     expect([(await send()).stderr, shop.ids()]).toEqual([expect.stringContaining('retention of 40 days'), []]);
     await send('--force');
-    expect([shop.ids(), shop.ids(shop.dlqUrl)]).toEqual([['old'], ['old']]);
+    await shop.run('send', shop.read('old.jsonl'), '--queue', 'payments', '--force');
+    expect([shop.ids(), shop.ids(shop.dlqUrl)]).toEqual([['old', 'old'], ['old']]);
   });
 });

@@ -55,6 +55,12 @@ test('a malformed request selects nothing, and names no queue or table of its ow
   expect(shop.ids()).toEqual([]);
 });
 
+test('two consumers of one name are refused, since the page would act on the first for both', async () => {
+  const consumers = ['staging', 'live'].map((deadLetterQueueUrl) => ({ name: 'payments', deadLetterQueueUrl }));
+  const started = startConsole({ consumers, clientConfig: {} }).then((server) => server.stop());
+  await expect(started).rejects.toThrow('Two consumers are named payments');
+});
+
 test('two listings at once each count everything', async (context) => {
   const { shop, api } = await open(context);
   for (const id of range(120)) await shop.forge({ id });

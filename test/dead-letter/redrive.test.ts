@@ -37,6 +37,18 @@ describe('a scan', () => {
     expect(shop.requests.findLast(({ operation }) => operation === 'ReceiveMessage').input.WaitTimeSeconds).toBe(1);
   });
 
+  test('goes on past an empty reply when the count has proved too low', async (context) => {
+    const shop = await open(context);
+    await shop.fill(range(25));
+    shop.on('GetQueueAttributes', async (input, next) => {
+      const { Attributes } = await next(input);
+      return { Attributes: { ...Attributes, ApproximateNumberOfMessages: '3' } };
+    });
+    let polls = 0;
+    shop.on('ReceiveMessage', async (input, next) => (++polls === 2 ? {} : next(input)));
+    expect((await shop.look()).read).toBe(25);
+  });
+
   test('counts a message once although its visibility runs out, and lets it go under its new handle', async (context) => {
     const shop = await open(context);
     await shop.fill(range(25));
@@ -109,6 +121,13 @@ describe('a scan', () => {
       ['bo', `Order ord_9x of "bo" (b@example.org) is 20 short.`],
       ['ann', 'Bad "name"'],
       ['ann', 'Bad "sku"'],
+      ['ann', "Can't find 'ann'"],
+      ['bo', "Can't find 'bo'"],
+      ['ann', '订单17不存在'],
+      ['ann', '订单4不存在'],
+      ['ann', '订单4已取消'],
+      ['ann', `Order 7: ${'x'.repeat(400)}`],
+      ['ann', `Order 1234: ${'x'.repeat(400)}`],
     ]) {
       await shop.forge({ name, sku: 1 }, { errorMessage });
     }
@@ -118,6 +137,10 @@ describe('a scan', () => {
       'Order * of "*" (*) is * short.': 2,
       'Bad "name"': 1,
       'Bad "sku"': 1,
+      'Can\'t find "*"': 2,
+      '订单*不存在': 2,
+      '订单*已取消': 1,
+      [`Order *: ${'x'.repeat(290)}…`]: 2,
     });
   });
 });
@@ -197,6 +220,37 @@ describe('a redrive', () => {
     expect((await shop.redrive({}, { body: '{oops' })).whys).toEqual(['The old body is JSON and the new one is not.']);
   });
 
+  test('never takes a queue of another Region for its namesake in this one', async (context) => {
+    const shop = await open(context);
+    await shop.fill([1]);
+    const arn = shop.arnOf(shop.queueUrl).replace('us-east-1', 'eu-west-1');
+    await expect(shop.redrive({}, { to: arn })).rejects.toThrow(/eu-west-1.*us-east-1/);
+    expect(shop.ids()).toEqual([]);
+  });
+
+  test('calls a committed message a duplicate unless its body has really changed', async (context) => {
+    const shop = await open(context);
+    await shop.deadLetter([{ id: 'p' }]);
+    await shop.put(shop.queueUrl, { id: 'p' });
+    await shop.consume();
+    const stateWith = async (body) => (await shop.redrive({}, { body, dryRun: true })).verdicts[0].state;
+    expect([await stateWith('{"id":"p"}'), await stateWith('{"id":"p","amount":1}')]).toEqual([
+      'committed',
+      'other-payload',
+    ]);
+  });
+
+  test('takes back a dead letter that had no room for its reason, which says where that is', async (context) => {
+    const shop = await open(context);
+    await shop.deadLetter(['{"amount":5}'.padEnd(MIB - 60)]);
+    const [{ error, transportId }] = (await shop.look()).letters;
+    expect(error).toContain("the function's log");
+    await shop.redrive();
+    expect(shop.onceIds()).toEqual([transportId]);
+    await shop.consume();
+    expect([await shop.balance(), shop.bodies(shop.dlqUrl)]).toEqual([5, []]);
+  });
+
   test('carries the age through a second trip', async (context) => {
     const shop = await open(context);
     const firstSentAt = daysAgo(39);
@@ -249,6 +303,16 @@ describe('on a FIFO DLQ', () => {
     expect([shop.ids(), shop.ids(shop.dlqUrl)]).toEqual([['A0', 'A1', ...group('B', 3)], group('A', 14).slice(2)]);
   });
 
+  test('a message is as old as its first receive, although the redrive policy restarts its clock', async (context) => {
+    const shop = await open(context, { fifo: true });
+    await shop.put(shop.queueUrl, { id: 'p' });
+    await shop.aws.call('sqs', 'ReceiveMessage', { QueueUrl: shop.queueUrl });
+    shop.aws.clock.advance(86_400_000);
+    await shop.moveByPolicy({ id: 'behind' });
+    const [{ sentAt, firstSentAt }] = (await shop.look()).letters;
+    expect(Date.parse(sentAt) - Date.parse(firstSentAt)).toBeGreaterThanOrEqual(86_400_000);
+  });
+
   test('a message passes an unselected one only when told to', async (context) => {
     const shop = await open(context, { fifo: true });
     await shop.fill(['A0', 'A1', 'B1']);
@@ -281,6 +345,20 @@ describe('dead letters that we did not write', () => {
     expect(shop.onceIds()).toEqual([tight, undefined]);
     await shop.redrive({}, { force: true });
     expect([shop.bodies().map(({ length }) => length), shop.bodies(shop.dlqUrl)]).toEqual([[MIB - 50, MIB, MIB], []]);
+  });
+
+  test('keep their attributes unfolded for a consumer that may not be ours', async (context) => {
+    const shop = await open(context);
+    shop.target.consumer = { name: 'by hand', deadLetterQueueUrl: shop.dlqUrl };
+    const attributes = (count) => Object.fromEntries(range(count).map((n) => [`a${n}`, text('x')]));
+    const nine = await shop.put(shop.dlqUrl, 'nine', { MessageAttributes: attributes(9) });
+    await shop.put(shop.dlqUrl, 'ten', { MessageAttributes: attributes(10) });
+    expect((await shop.redrive()).whys).toEqual([expect.stringContaining('no room for once.id')]);
+    await shop.redrive({}, { force: true });
+    expect(shop.aws.peek(shop.queueUrl).map(({ MessageAttributes }) => MessageAttributes)).toEqual([
+      { ...attributes(9), 'once.id': text(nine) },
+      attributes(10),
+    ]);
   });
 
   test('are read whatever their once.failure holds', async (context) => {
