@@ -69,6 +69,6 @@ if (failure) {
   process.exitCode = 1;
 } else {
   const seconds = Math.round((Date.now() - startedAt) / 1000);
-  console.log(`Seeds ${seed} to ${seed + runs - 1}: ${figure(campaign.runs)} runs, no violation, ${seconds} s.\n`);
-  console.log(campaign.tables());
+  const verdict = `Seeds ${seed} to ${seed + runs - 1}: ${figure(campaign.runs)} runs, no violation, ${seconds} s.`;
+  console.log(`${verdict}\n\n${campaign.tables()}`);
 }
