@@ -13,20 +13,14 @@ export function withDefaults(scope: Construct, id: string, settings: FunctionSet
   const logGroup =
     settings.logGroup ??
     new LogGroup(scope, `${id}Logs`, { retention: RetentionDays.ONE_MONTH, removalPolicy: RemovalPolicy.DESTROY });
-  let role = settings.role;
-  if (!role) {
-    // CDK's default role may write to every log group of the account.
-    role = new Role(scope, `${id}Role`, { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
-    role.addToPrincipalPolicy(
-      new PolicyStatement({
-        actions: ['logs:CreateLogStream', 'logs:PutLogEvents'],
-        resources: [logGroup.logGroupRef.logGroupArn],
-      }),
-    );
-    if (settings.vpc) {
-      role.addManagedPolicy(ManagedPolicy.fromAwsManagedPolicyName('service-role/AWSLambdaVPCAccessExecutionRole'));
-    }
-  }
+  const role = settings.role ?? createRole(scope, `${id}Role`, settings);
+  // A role that is given needs it too: the metrics behind the alarms are lines of this log.
+  role.addToPrincipalPolicy(
+    new PolicyStatement({
+      actions: ['logs:CreateLogStream', 'logs:PutLogEvents'],
+      resources: [logGroup.logGroupRef.logGroupArn],
+    }),
+  );
   return {
     ...settings,
     handler: 'index.handler',
@@ -37,4 +31,12 @@ export function withDefaults(scope: Construct, id: string, settings: FunctionSet
     logGroup,
     role,
   };
+}
+
+/** CDK's default role may write to every log group of the account. */
+function createRole(scope: Construct, id: string, { vpc }: FunctionSettings): Role {
+  const role = new Role(scope, id, { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+  if (vpc)
+    role.addManagedPolicy(ManagedPolicy.fromAwsManagedPolicyName('service-role/AWSLambdaVPCAccessExecutionRole'));
+  return role;
 }

@@ -1,4 +1,4 @@
-import { RemovalPolicy, Stack, Token } from 'aws-cdk-lib';
+import { RemovalPolicy, Resource, Stack } from 'aws-cdk-lib';
 import {
   type AddToPrincipalPolicyResult,
   ArnPrincipal,
@@ -55,7 +55,8 @@ class RoleThroughPolicy extends ArnPrincipal {
 
 export function grantSweeper(scope: Construct, store: MessageStore, target: Target): void {
   const stack = Stack.of(scope);
-  const destination = Token.isUnresolved(target.arn) ? target.resource.node.addr : target.arn;
+  // An import keeps its construct when it is re-pointed, so only its ARN tells the new destination from the old.
+  const destination = Resource.isOwnedResource(target.resource) ? target.resource.node.addr : stack.resolve(target.arn);
   const id = `SweeperAccess${shortHash(store.node.addr, destination)}`;
   if (stack.node.tryFindChild(id)) return;
 
@@ -72,6 +73,6 @@ export function grantSweeper(scope: Construct, store: MessageStore, target: Targ
   }
 }
 
-function shortHash(...parts: string[]): string {
+function shortHash(...parts: unknown[]): string {
   return Buffer.from(digest(JSON.stringify(parts)), 'base64url').toString('hex', 0, 6);
 }

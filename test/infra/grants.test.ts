@@ -1,7 +1,7 @@
-import { Duration, Stack } from 'aws-cdk-lib';
+import { Aws, Duration, Fn, Stack } from 'aws-cdk-lib';
 import { Table } from 'aws-cdk-lib/aws-dynamodb';
 import { EventBus } from 'aws-cdk-lib/aws-events';
-import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
+import { AccountRootPrincipal, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
@@ -37,6 +37,8 @@ describe('a consumer with a destination of each kind', () => {
   });
   const operator = new Role(stack, 'Operator', { assumedBy: new AccountRootPrincipal() });
   payments.grantRedrive(operator);
+  const ownRole = new Role(stack, 'Own', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+  const withOwnRole = consumer({ consumerName: 'own', functionProps: { role: ownRole } }, stack, 'WithOwnRole');
   const seen = (token) => seenFrom(stack, token);
   const sending = () => ({
     [seen(queue.queueArn)]: ['sqs:SendMessage'],
@@ -62,6 +64,11 @@ describe('a consumer with a destination of each kind', () => {
       [seen(payments.queue.queueArn)]: CONSUME,
       [seen(payments.deadLetterQueue.queueArn)]: ['sqs:SendMessage'],
     });
+  });
+
+  it("lets the user's own role write the log, which carries the metrics", () => {
+    const logGroup = seen(withOwnRole.function.logGroup.logGroupArn);
+    expect(grantsOf(stack, ownRole)[logGroup]).toEqual(actions('logs', 'CreateLogStream PutLogEvents'));
   });
 
   it('grants the sweeper the destinations, and no business table', () => {
@@ -143,14 +150,18 @@ describe("resources under a customer's keys, with the store in another stack", (
 describe("the sweeper's access to a destination", () => {
   const sweeperPolicies = (stack) =>
     Object.entries(templateOf(stack).Resources).filter(([id]) => id.startsWith('SweeperAccess'));
-  const publishingTo = (name) => {
+  const publishingTo = (arn) => {
     const { stack, store, consumer } = setUp();
-    consumer({ destinations: { out: Queue.fromQueueArn(stack, 'Out', `arn:aws:sqs:eu-west-1:111111111111:${name}`) } });
+    consumer({ destinations: { out: Queue.fromQueueArn(stack, 'Out', arn) } });
     return { store, policies: sweeperPolicies(stack) };
   };
 
-  it('is left in place when the destination is re-pointed, so that unsent messages can still go', () => {
-    const [before, after] = [publishingTo('old'), publishingTo('new')];
+  it.each([
+    ['a fixed ARN', (name) => `arn:aws:sqs:eu-west-1:111111111111:${name}`],
+    ['an ARN in its own account', (name) => `arn:aws:sqs:${Aws.REGION}:${Aws.ACCOUNT_ID}:${name}`],
+    ['an export', (name) => Fn.importValue(name)],
+  ])('is left in place for unsent messages when %s is re-pointed', (_, arnOf) => {
+    const [before, after] = [publishingTo(arnOf('old')), publishingTo(arnOf('new'))];
     const [[oldId, oldPolicy], [newId, newPolicy]] = [...before.policies, ...after.policies];
     expect(newId).not.toBe(oldId);
     expect(newPolicy.Properties.PolicyName).not.toBe(oldPolicy.Properties.PolicyName);
