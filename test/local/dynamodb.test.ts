@@ -196,6 +196,20 @@ describe('expressions', () => {
     expect(Items.map((item) => unmarshall(item))).toEqual([{ l: [{ a: 1 }] }]);
   });
 
+  test('a condition or filter holds 300 operators and functions, and no more', async () => {
+    const terms = times(150, () => 'attribute_exists(v)').join(' OR ');
+    const scan = (FilterExpression) => dynamodb.scan({ TableName, FilterExpression });
+    await dynamodb.putItem({ ...put('a').Put, ConditionExpression: `NOT (${terms})` });
+    expect((await scan(`NOT (${terms})`)).Count).toBe(1);
+
+    const over = `${terms} OR v = w`;
+    const refusals = [
+      await failure(scan(over)),
+      await failure(transact([{ Put: { ...put('b').Put, ConditionExpression: over } }])),
+    ];
+    for (const { message } of refusals) expect(message).toContain('too many operators');
+  });
+
   test('ADD is exact to 38 digits', async () => {
     await transact([add('a', '123456789012345678.12345678901234567891')]);
     await transact([add('a', '1e-20')]);

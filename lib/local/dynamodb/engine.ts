@@ -9,7 +9,7 @@ const require = createRequire(import.meta.url);
 /** Attribute names to attribute values. Never changed once it is stored. */
 export type Item = Record<string, Wire>;
 
-export interface EngineError extends Error {
+interface EngineError extends Error {
   body?: { __type: string; message?: string; Message?: string };
 }
 

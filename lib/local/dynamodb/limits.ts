@@ -79,14 +79,24 @@ export function parseRequest(action: string, input: Wire): Wire {
   if (itemBytes(values) + Buffer.byteLength(Object.entries(names).flat().join('')) > 2 * 1024 * 1024) {
     throw invalid('The expression attribute names and values have exceeded the maximum allowed size of 2 MB');
   }
-  if ((data.UpdateExpression?.match(/[-+]|\w\s*\(/g)?.length ?? 0) > 300) {
-    throw invalid('Invalid UpdateExpression: The expression contains too many operators; the maximum is 300');
+  const operators = {
+    UpdateExpression: data.UpdateExpression?.match(/[-+]|\w\s*\(/g)?.length ?? 0,
+    ConditionExpression: operatorsIn(data._condition?.expression),
+    FilterExpression: operatorsIn(data._filter?.expression),
+  };
+  for (const [field, count] of Object.entries(operators)) {
+    if (count > 300) throw invalid(`Invalid ${field}: The expression contains too many operators; the maximum is 300`);
   }
   if (/\bIN\s*\(([^(),]*,){100}/i.test(data.ConditionExpression ?? data.FilterExpression ?? '')) {
     throw invalid('Invalid expression: The IN operator is provided with too many operands; the maximum is 100');
   }
   if (data.Item) checkItemSize(data.Item);
   return data;
+}
+
+/** Comparisons, functions, AND, OR and NOT all count. */
+function operatorsIn(node: Wire | undefined): number {
+  return node?.args ? 1 + sum(node.args.map(operatorsIn)) : 0;
 }
 
 /** The `ConsumedCapacity` of an operation on several tables, if the caller asked for it. */
