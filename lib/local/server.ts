@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { environmentOf } from './environment.js';
 import { servicesAt } from './services.js';
 import type { LocalAws, LocalServices } from './types.js';
 import { answer } from './wire.js';
@@ -17,19 +18,12 @@ export async function startLocalAws({ port = 0 }: { port?: number } = {}): Promi
 
   const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const services = servicesAt(endpoint);
-  const { region, credentials } = services.clientConfig;
   const stopServices = services.stop;
   server.on('request', (request, response) => serve(services, request, response).catch(() => response.destroy()));
 
   return Object.assign(services, {
     endpoint,
-    env: {
-      AWS_ENDPOINT_URL: endpoint,
-      AWS_REGION: region,
-      AWS_ACCESS_KEY_ID: credentials.accessKeyId,
-      AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
-      AWS_EC2_METADATA_DISABLED: 'true',
-    },
+    env: environmentOf(services.clientConfig),
     async stop(): Promise<void> {
       await stopServices();
       await new Promise((resolve) => server.close(resolve).closeAllConnections());

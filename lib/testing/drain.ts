@@ -7,7 +7,7 @@ import { type Consumer, deliver } from './consumers.js';
 import type { Functions, LocalFunction } from './functions.js';
 import type { Tables } from './tables.js';
 
-export interface Drainable {
+interface Drainable {
   readonly aws: LocalAws;
   readonly functions: Functions;
   readonly tables: Tables;

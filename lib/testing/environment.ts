@@ -1,4 +1,4 @@
-import { devNull } from 'node:os';
+import { AWS_VARIABLE } from '../local/environment.js';
 import type { LocalAws } from '../local/index.js';
 
 export type Variables = Readonly<Record<string, string | undefined>>;
@@ -15,12 +15,10 @@ export function setVariables(variables: Variables): () => void {
 
 /** Hides the developer's own profile, keys, role, endpoints and deployed settings behind local ones. */
 export function localVariables(aws: LocalAws): Variables {
-  const inherited = Object.keys(process.env).filter((name) => /^(AWS_(?!SDK_JS_)|ONCE_)/i.test(name));
+  const inherited = Object.keys(process.env).filter((name) => AWS_VARIABLE.test(name) || /^ONCE_/i.test(name));
   return {
     ...Object.fromEntries(inherited.map((name) => [name, undefined])),
     ...aws.env,
-    AWS_CONFIG_FILE: devNull,
-    AWS_SHARED_CREDENTIALS_FILE: devNull,
     ONCE_METRICS: 'false',
     ONCE_PARTIAL_RESPONSES: 'true',
   };

@@ -77,7 +77,7 @@ export class Functions {
       captureOutput(this.logs, verbose),
     ];
     try {
-      const options = { queueUrl: '', handler: sandboxed, timeoutSeconds, functionName: name };
+      const options = { handler: sandboxed, timeoutSeconds, functionName: name };
       const outcome = await invoke(options, event as SQSEvent, requestId);
       if (sandbox.dead) return 'crashed';
       sandbox.dead = Object(outcome.error).name === 'Sandbox.Timedout';

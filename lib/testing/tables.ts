@@ -16,7 +16,8 @@ export interface Table {
 
 export const STORE_VARIABLE = 'ONCE_TABLE';
 
-const STORE: Definition = {
+/** As `MessageStore` creates it. */
+export const STORE_SHAPE: Definition = {
   KeySchema: keySchema(['pk']),
   AttributeDefinitions: attributeDefinitions({ pk: 'S', dueShard: 'S', dueAt: 'N' }),
   GlobalSecondaryIndexes: [
@@ -35,7 +36,7 @@ export class Tables {
 
   /** A handler may have read a variable while it was imported, so a name in `given` is kept. */
   async create(shapes: Readonly<Record<string, TableShape>>, given: Readonly<Record<string, unknown>>): Promise<void> {
-    for (const [variable, shape] of Object.entries({ ...shapes, [STORE_VARIABLE]: STORE })) {
+    for (const [variable, shape] of Object.entries({ ...shapes, [STORE_VARIABLE]: STORE_SHAPE })) {
       const name = String(given[variable] || variable);
       const definition = toDefinition(shape);
       await this.aws

@@ -14,6 +14,7 @@ test("the developer's profile, keys and endpoints are hidden, and come back", as
   vi.stubEnv('AWS_SESSION_TOKEN', 'made-up');
   vi.stubEnv('AWS_ENDPOINT_URL_DYNAMODB', `http://${outsider.host}`);
   vi.stubEnv('ONCE_RETENTION_SECONDS', 'made-up');
+  vi.stubEnv('AWS_BUCKET', 'kept');
   const before = [{ ...process.env }, Date, console.log, process.stdout.write];
   const client = new DynamoDBClient();
   const handler = async () => {
@@ -25,6 +26,7 @@ test("the developer's profile, keys and endpoints are hidden, and come back", as
   const { credentials, env } = await app.invoke('run');
   expect(credentials.accessKeyId).toBe('local');
   expect(env).not.toContain('made-up');
+  expect(env).toContain('kept');
   expect(await app.items('ITEMS')).toEqual([{ id: 'a' }]);
   await app.stop();
   expect([{ ...process.env }, Date, console.log, process.stdout.write]).toEqual(before);

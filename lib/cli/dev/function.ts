@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, statSync, symlinkSync, writeFileSync } from 'no
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { arnOf } from '../../local/identity.js';
+import { contextFields } from '../../local/lambda/context.js';
 import { toError } from '../../support/errors.js';
 import { withoutAws } from './isolation.js';
 import { Sandbox, type SandboxSettings } from './sandbox.js';
@@ -61,7 +61,12 @@ export class LocalFunction {
       const sandbox = this.#idle.pop() ?? new Sandbox(this.#session, this.#settings);
       this.#busy.add(sandbox);
       try {
-        return await sandbox.invoke({ event, context: this.#context() }, this.timeoutSeconds);
+        const context = contextFields(
+          this.name,
+          randomUUID(),
+          this.#settings.environment.AWS_LAMBDA_FUNCTION_MEMORY_SIZE,
+        );
+        return await sandbox.invoke({ event, context }, this.timeoutSeconds);
       } catch (error) {
         this.#session.report({ type: 'failed', source: this.name, error: toError(error) });
         throw error;
@@ -75,19 +80,6 @@ export class LocalFunction {
   /** Kills the processes that are in the middle of an invocation. */
   crash(): void {
     for (const sandbox of this.#busy) sandbox.kill();
-  }
-
-  #context(): Parameters<Sandbox['invoke']>[0]['context'] {
-    return {
-      awsRequestId: randomUUID(),
-      functionName: this.name,
-      functionVersion: '$LATEST',
-      invokedFunctionArn: arnOf('lambda', `function:${this.name}`),
-      memoryLimitInMB: this.#settings.environment.AWS_LAMBDA_FUNCTION_MEMORY_SIZE as string,
-      logGroupName: `/aws/lambda/${this.name}`,
-      logStreamName: 'local',
-      callbackWaitsForEmptyEventLoop: true,
-    };
   }
 }
 

@@ -9,7 +9,7 @@ import { MAX_PAYLOAD_BYTES } from '../../local/lambda/event.js';
 import { functionName } from './names.js';
 import type { Functions } from './triggers.js';
 
-export interface InvokeApi {
+interface InvokeApi {
   readonly endpoint: string;
   stop(): Promise<void>;
 }

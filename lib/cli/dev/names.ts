@@ -2,7 +2,7 @@ import { ACCOUNT, arnOf } from '../../local/identity.js';
 import type { Wire } from '../../local/index.js';
 
 /** What `Ref` gives for a resource, and `Fn::GetAtt` by attribute name. */
-export type References = { readonly Ref: string } & Readonly<Record<string, string>>;
+type References = { readonly Ref: string } & Readonly<Record<string, string>>;
 
 interface Naming {
   /** The property that holds a name of the user's choice. */

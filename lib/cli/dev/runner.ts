@@ -7,7 +7,6 @@ import { type LocalAws, startLocalAws } from '../../local/index.js';
 import { isObject, parseIfJson } from '../../message/json.js';
 import { type Deployment, deploy } from './deploy.js';
 import { startInvokeApi } from './invoke-api.js';
-import { localEnvironment } from './isolation.js';
 import { Processes } from './processes.js';
 import { startSchedule } from './schedule.js';
 import type { DevEvent, Session } from './session.js';
@@ -57,7 +56,7 @@ export async function startDev({ port = 0, signal, onEvent, ...options }: DevOpt
     signal?.addEventListener('abort', () => processes.stop());
 
     const notes = new Set<string>();
-    const environment = localEnvironment(aws.env);
+    const environment = aws.env;
     // The invocations that stopping cuts short are no news.
     const report = (event: DevEvent): void => (stopping || signal?.aborted ? undefined : onEvent(event));
     const session: Session = { aws, directory, environment, processes, notes, report };

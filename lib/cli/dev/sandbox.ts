@@ -1,6 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
+import { failure, timedOut } from '../../local/lambda/context.js';
 import type { Invocation, RuntimeMessage } from './child/protocol.js';
 import type { Session } from './session.js';
 
@@ -61,10 +62,7 @@ export class Sandbox {
   }
 
   #answer(seconds: number): Promise<string> {
-    const timer = setTimeout(
-      () => this.#end(failure('Sandbox.Timedout', `Task timed out after ${seconds.toFixed(2)} seconds`)),
-      seconds * 1000,
-    );
+    const timer = setTimeout(() => this.#end(timedOut(seconds)), seconds * 1000);
     return new Promise<string>((resolve, reject) => {
       this.#waiting = { resolve, reject };
     }).finally(() => clearTimeout(timer));
@@ -75,8 +73,4 @@ export class Sandbox {
     this.#session.processes.kill(this.#child);
     this.#waiting?.reject(error);
   }
-}
-
-function failure(name: string, message: string): Error {
-  return Object.assign(new Error(message), { name });
 }

@@ -1,38 +1,29 @@
 import type { Context, SQSEvent } from 'aws-lambda';
-import { arnOf } from '../identity.js';
 import type { InvocationOutcome, PollerOptions } from '../types.js';
+import { contextFields, failure, timedOut } from './context.js';
 import { MAX_PAYLOAD_BYTES } from './event.js';
 
 /** One invocation. At its timeout it counts as failed but the handler runs on, as on Lambda Managed Instances. */
 export async function invoke(
-  { handler, timeoutSeconds = 30, functionName = 'local' }: PollerOptions,
+  { handler, timeoutSeconds = 30, functionName = 'local' }: Omit<PollerOptions, 'queueUrl'>,
   event: SQSEvent,
   awsRequestId: string,
 ): Promise<InvocationOutcome> {
   // Not the services' clock: advancing that must not eat into the time of a handler that is running.
   const deadline = Date.now() + timeoutSeconds * 1000;
   const context = {
-    awsRequestId,
-    functionName,
-    functionVersion: '$LATEST',
-    invokedFunctionArn: arnOf('lambda', `function:${functionName}`),
-    memoryLimitInMB: '1024',
-    logGroupName: `/aws/lambda/${functionName}`,
-    logStreamName: 'local',
-    callbackWaitsForEmptyEventLoop: true,
+    ...contextFields(functionName, awsRequestId),
     getRemainingTimeInMillis: () => Math.max(0, Math.floor(deadline - Date.now())),
   } as Context;
 
-  const timedOut = (): Error =>
-    failure('Sandbox.Timedout', `Task timed out after ${timeoutSeconds.toFixed(2)} seconds`);
   let timer: NodeJS.Timeout | undefined;
   const timeout = new Promise((_resolve, reject) => {
-    timer = setTimeout(() => reject(timedOut()), timeoutSeconds * 1000);
+    timer = setTimeout(() => reject(timedOut(timeoutSeconds)), timeoutSeconds * 1000);
   });
   try {
     const response = await Promise.race([handler(structuredClone(event), context), timeout]);
     // A handler that blocks the thread past its deadline answers before the timer can fire.
-    if (Date.now() > deadline) throw timedOut();
+    if (Date.now() > deadline) throw timedOut(timeoutSeconds);
     const payload = JSON.stringify(response);
     if (payload === undefined) return { response: undefined };
     if (Buffer.byteLength(payload) > MAX_PAYLOAD_BYTES) {
@@ -44,8 +35,4 @@ export async function invoke(
   } finally {
     clearTimeout(timer);
   }
-}
-
-function failure(name: string, message: string): Error {
-  return Object.assign(new Error(message), { name });
 }

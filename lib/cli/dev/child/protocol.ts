@@ -1,9 +1,9 @@
-import type { Context } from 'aws-lambda';
 import type { MessageOutcome } from '../../../consumer/outcome.js';
+import type { ContextFields } from '../../../local/lambda/context.js';
 
 export interface Invocation {
   readonly event: unknown;
-  readonly context: Omit<Context, 'getRemainingTimeInMillis' | 'done' | 'fail' | 'succeed'>;
+  readonly context: ContextFields;
   /** By the real clock. */
   readonly deadline: number;
   /** How far the local services' clock has been advanced. */
