@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
 import { startLocalAws } from 'sqs-once/testing';
@@ -37,7 +37,7 @@ describe('the tarball, in a TypeScript project with the flags of a new CDK app',
       source: tarball,
       type: 'module',
       cdkJson: { app: 'node --import tsx app.ts', context },
-      packages: ['@types/node', 'tsx', 'typescript', 'valibot'],
+      packages: ['@middy/core', '@types/node', 'tsx', 'typescript', 'valibot'],
     });
     await run(project, bin(project, 'cdk'), ['synth', '--strict']);
   }, INSTALL_TIMEOUT);
@@ -145,12 +145,23 @@ describe('a git URL, in a CommonJS project', () => {
       source: await gitUrl(),
       type: 'commonjs',
       cdkJson: { app: 'node app.js' },
-      packages: [],
+      packages: ['@middy/core@6.4.5', 'jest@30.5.2', '@swc/core@1.16.32', '@swc/jest@0.2.39'],
     });
   }, INSTALL_TIMEOUT);
 
   it('synthesises', async () => {
     expect(await run(project, bin(project, 'cdk'), ['synth', '--strict'])).toContain('ReportBatchItemFailures');
+  });
+
+  it('tests its stack and handler under Jest, set up as the manual says', async () => {
+    const settings = readFileSync(join(checkout, 'docs/testing.md'), 'utf8').match(/(?<=^\+ +)transform.*/gm);
+    writeFileSync(join(project, 'jest.config.js'), `module.exports = { ${settings.join(' ')} };`);
+    const report = await run(project, bin(project, 'jest'), [
+      '--json',
+      '--testTimeout=120000',
+      '--testMatch=**/*.jest.js',
+    ]);
+    expect(JSON.parse(report).numPassedTests).toBe(2);
   });
 
   it('consumes a message once under sqs-once dev', () => expectOneVoteUnderDev(project));

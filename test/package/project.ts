@@ -57,8 +57,8 @@ export async function createProject(fixture, { source, type, cdkJson, packages }
   writeFileSync(join(project, 'cdk.json'), JSON.stringify({ ...cdkJson, notices: false, versionReporting: false }));
 
   const locked = readJson(checkout, 'package-lock.json').packages;
-  const pinned = ['@middy/core', 'aws-cdk', 'aws-cdk-lib', 'constructs', 'esbuild', ...packages].map(
-    (name) => `${name}@${locked[`node_modules/${name}`].version}`,
+  const pinned = ['aws-cdk', 'aws-cdk-lib', 'constructs', 'esbuild', ...packages].map((name) =>
+    /.@/.test(name) ? name : `${name}@${locked[`node_modules/${name}`].version}`,
   );
   await run(project, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source, ...pinned]);
   return project;

@@ -6,7 +6,9 @@ const stack = new Stack(new App(), 'Votes');
 
 new TransactionalConsumer(stack, 'Votes', {
   consumerName: 'votes',
-  entry: 'handler.mjs',
+  entry: 'handler.js',
   store: new MessageStore(stack, 'Store'),
   tables: { TALLY_TABLE: new Table(stack, 'Tally', { partitionKey: { name: 'id', type: AttributeType.STRING } }) },
 });
+
+module.exports = { stack };
