@@ -5,12 +5,8 @@ export type {
   Interceptor,
   InvocationOutcome,
   LocalAws,
-  LocalServices,
   PeekedMessage,
   Poller,
-  PollerOptions,
-  PollResult,
   ServiceRequest,
-  Snapshot,
   Wire,
 } from './types.js';

@@ -4,8 +4,8 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { environmentOf } from './environment.js';
 import { servicesAt } from './services.js';
-import type { LocalAws, LocalServices } from './types.js';
-import { answer } from './wire.js';
+import type { LocalAws } from './types.js';
+import { answer, type Send } from './wire.js';
 
 /** Above DynamoDB's 16 MB, the largest request that any of the services takes. */
 const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
@@ -19,7 +19,7 @@ export async function startLocalAws({ port = 0 }: { port?: number } = {}): Promi
   const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const services = servicesAt(endpoint);
   const stopServices = services.stop;
-  server.on('request', (request, response) => serve(services, request, response).catch(() => response.destroy()));
+  server.on('request', (request, response) => serve(services.send, request, response).catch(() => response.destroy()));
 
   return Object.assign(services, {
     endpoint,
@@ -31,7 +31,7 @@ export async function startLocalAws({ port = 0 }: { port?: number } = {}): Promi
   });
 }
 
-async function serve(services: LocalServices, request: IncomingMessage, response: ServerResponse): Promise<void> {
+async function serve(send: Send, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { headers } = request;
   const refuse = (status: number, message: string): void => {
     response.writeHead(status, { 'content-type': 'text/plain', connection: 'close' }).end(message);
@@ -47,6 +47,6 @@ async function serve(services: LocalServices, request: IncomingMessage, response
 
   const gone = new AbortController();
   response.on('close', () => response.writableEnded || gone.abort());
-  const reply = await answer(services.send, { headers, body: await text(request) }, gone.signal);
+  const reply = await answer(send, { headers, body: await text(request) }, gone.signal);
   response.writeHead(reply.statusCode, { ...reply.headers, 'content-length': reply.body.length }).end(reply.body);
 }

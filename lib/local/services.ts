@@ -15,7 +15,7 @@ import { findQueue, queueOperations } from './sqs/queue-operations.js';
 import { receiveOperations } from './sqs/receive.js';
 import { sendOperations } from './sqs/send.js';
 import type { Interceptor, LocalServices, ServiceRequest, Snapshot, Wire } from './types.js';
-import { inProcessRequestHandler } from './wire.js';
+import { inProcessRequestHandler, type Send } from './wire.js';
 import { type Operations, World } from './world.js';
 
 const SERVICES = new Map<string, Operations>([
@@ -34,7 +34,7 @@ export function createLocalServices(): LocalServices {
   return services;
 }
 
-export function servicesAt(endpoint: string): LocalServices {
+export function servicesAt(endpoint: string): LocalServices & { send: Send } {
   const world = new World(endpoint);
   const { clock } = world;
   const interceptors = new Set<{ interceptor: Interceptor }>();

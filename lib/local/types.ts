@@ -84,12 +84,10 @@ export interface LocalServices {
   };
   /** How long a transaction holds its items, on `clock`. Default 0: transactions never overlap. */
   transactionMs: number;
-  /** Sees every request from an SDK client or `send`. Returns a function that removes the interceptor. */
+  /** Sees every request from a client. Returns a function that removes the interceptor. */
   intercept(interceptor: Interceptor): () => void;
   /** Runs an operation in process, past the interceptors. Rejects with a `ServiceError`. */
   call(service: string, operation: string, input?: Wire): Promise<Wire>;
-  /** Runs a request in process, through the interceptors. */
-  send(request: ServiceRequest, signal?: AbortSignal): Promise<Wire>;
   /** Lambda's event source mapping. Its own receives and deletes are not intercepted. */
   poller(options: PollerOptions): Poller;
   /** The first half of a poll: receives one batch, without waiting. */

@@ -2,9 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { ConnectionCut, ServiceError } from './errors.js';
 import { parseQuery, toXml } from './query-protocol.js';
-import type { LocalServices, ServiceRequest, Wire } from './types.js';
+import type { ServiceRequest, Wire } from './types.js';
 
-type Send = LocalServices['send'];
+/** Runs a request through the interceptors. */
+export type Send = (request: ServiceRequest, signal?: AbortSignal) => Promise<Wire>;
 
 interface HttpRequest {
   headers: IncomingHttpHeaders;
