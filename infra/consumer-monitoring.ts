@@ -48,6 +48,9 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
         `Run: sqs-once dlq summary --stack ${Stack.of(consumer).stackName} --consumer ${consumerName}`,
       // NumberOfMessagesSent would miss what the redrive policy moves.
       metric: deadLetterQueue.metricApproximateNumberOfMessagesVisible({ period: MINUTE }),
+      // A look at the DLQ hides its messages for a while, which must not clear the alarm and ring it again.
+      evaluationPeriods: 15,
+      datapointsToAlarm: 1,
     }),
     oldestMessage: createAlarm(consumer, 'OldestMessage', topic, {
       alarmDescription: `${consumerName} is falling behind or has stopped.`,

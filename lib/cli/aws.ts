@@ -35,22 +35,30 @@ export async function readStacks(options: AwsOptions, alternative: string): Prom
       }),
     ),
   );
-  const outputs = replies
-    .flatMap(({ Stacks }) => Stacks?.[0]?.Outputs ?? [])
-    .map(({ OutputValue }) => parseIfJson(OutputValue))
-    .filter(isObject)
-    .filter((output) => 'sqsOnce' in output);
-  if (outputs.length === 0) {
+  const outputs = replies.flatMap(({ Stacks }) => Stacks?.[0]?.Outputs ?? []);
+  const { consumers: all, tableNames } = contentsOf(outputs.map(({ OutputValue }) => OutputValue));
+  if (tableNames.length === 0) {
     throw new Error(
       `${names.join(', ')} has no sqs-once outputs. Name the stack with the consumer, or ${alternative}.`,
     );
   }
-  const all = outputs.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Required<Consumer>[];
   const consumers = all.filter(({ name }) => consumer === undefined || name === consumer);
   if (consumer !== undefined && consumers.length === 0) {
     throw new Error(`There is no consumer ${consumer}. The stack has: ${namesOf(all)}.`);
   }
-  return { consumers, tableNames: [...new Set(outputs.map(({ tableName }) => String(tableName)))] };
+  return { consumers, tableNames };
+}
+
+/** Finds what the constructs say of themselves among the values of stack outputs. */
+export function contentsOf(outputValues: readonly unknown[]): StackContents {
+  const parts = outputValues
+    .map(parseIfJson)
+    .filter(isObject)
+    .filter(({ sqsOnce }) => sqsOnce);
+  return {
+    consumers: parts.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Required<Consumer>[],
+    tableNames: [...new Set(parts.map(({ tableName }) => String(tableName)))],
+  };
 }
 
 export async function readConsumer(options: AwsOptions): Promise<Required<Consumer>> {

@@ -1,4 +1,3 @@
-import { unescape as percentDecode } from 'node:querystring';
 import type { Attribute } from '../message/attributes.js';
 import {
   DETAIL_ID_FIELD,
@@ -80,7 +79,9 @@ function s3Record(notification: JsonObject, keyIsEncoded: boolean): JsonObject {
     throw new OnceError('InvalidMessage', `The S3 notification has ${more.length + 1} records, not one. ${advice}`);
   }
   const object = isObject(record.s3) && record.s3.object;
-  if (keyIsEncoded && isObject(object) && typeof object.key === 'string')
-    object.key = percentDecode(object.key.replaceAll('+', ' '));
+  if (keyIsEncoded && isObject(object) && typeof object.key === 'string') {
+    // S3 encodes a key as a form field.
+    object.key = new URLSearchParams(`key=${object.key.replaceAll('&', '%26')}`).get('key');
+  }
   return record;
 }

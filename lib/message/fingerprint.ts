@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { OnceError } from '../support/errors.js';
 import { isObject } from './json.js';
 
@@ -6,7 +6,7 @@ import { isObject } from './json.js';
 const MAX_DEPTH = 256;
 
 export function digest(text: string): string {
-  return createHash('sha256').update(text).digest('base64url');
+  return hash('sha256', text, 'base64url');
 }
 
 /** Stored in dedup records, so this must give the same answer in every release. */

@@ -51,7 +51,7 @@ export function inputBytes(input: ActionInput): number {
     UpdateExpression,
     ConditionExpression,
   } = input;
-  const text = [UpdateExpression, ConditionExpression, ...Object.entries(ExpressionAttributeNames).flat()].join('');
+  const text = `${UpdateExpression ?? ''}${ConditionExpression ?? ''}${JSON.stringify(ExpressionAttributeNames)}`;
   return itemBytes(Item ?? Key ?? {}) + itemBytes(ExpressionAttributeValues ?? {}) + Buffer.byteLength(text);
 }
 

@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { chart } from './consumer/chart.js';
+import { compareAll } from './consumer/compare.js';
 import { startStub } from './consumer/stub.js';
 import { median, WORKLOADS } from './consumer/workloads.js';
 import { worker } from './worker.js';
@@ -19,7 +20,7 @@ const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
 const heading = (...cells) => console.log(`\n| ${cells.join(' | ')} |\n|${'---|'.repeat(cells.length)}`);
 
 async function compare() {
-  const results = await worker('consumer/compare.ts').run(stub.endpoint);
+  const results = await compareAll(stub.endpoint);
   heading(
     'Work',
     'Requests a message',
@@ -74,16 +75,17 @@ async function compare() {
 }
 
 async function scale() {
-  const scaling = worker('consumer/scale.ts');
-  // The heap limits that Lambda gives a function of 256 MB.
+  // Heap limits that fit a function of 256 MB. Without them, V8 sizes its heap by the whole machine.
   const flags = ['--expose-gc', '--max-semi-space-size=6', '--max-old-space-size=218'];
-  const { smallCpuMs, largeCpuMs, peakMb } = await scaling.run(stub.endpoint, 'largeBatches', flags);
+  const child = await worker('consumer/scale.ts')(stub.endpoint, flags);
+  const { smallCpuMs, largeCpuMs, peakMb } = await child.call('largeBatches');
   console.log(
     `\nCPU for a batch of 1,000: ${round(smallCpuMs, 0)} ms; of 10,000: ${round(largeCpuMs, 0)} ms (${round(largeCpuMs / smallCpuMs, 1)}×). Peak memory: ${round(peakMb, 0)} MB`,
   );
   expect(largeCpuMs <= 12 * smallCpuMs && peakMb < 256, 'A batch of 10,000: 12× the CPU of 1,000, under 256 MB');
 
-  const heapMb = await scaling.run(stub.endpoint, 'warmInvocations', flags);
+  const heapMb = await child.call('warmInvocations');
+  await child.stop();
   console.log(
     `Heap after warm invocations: ${Object.entries(heapMb)
       .map(([count, mb]) => `${round(mb, 1)} MB at ${count}`)
@@ -93,12 +95,17 @@ async function scale() {
 }
 
 async function coldStart() {
-  const bundles = ['consumer/minimal-handler.ts', 'consumer/bare-clients.ts'].map((entry) => ({
-    ...worker(entry),
+  const bundles = ['minimal-handler', 'bare-clients'].map((name) => ({
+    start: worker(`consumer/${name}.ts`),
     times: [],
   }));
-  for (let count = 0; count < IMPORTS; count++)
-    for (const { importMs, times } of bundles) times.push(await importMs(stub.endpoint));
+  for (let count = 0; count < IMPORTS; count++) {
+    for (const { start, times } of bundles) {
+      const child = await start(stub.endpoint);
+      times.push(child.importMs);
+      await child.stop();
+    }
+  }
   const [ours, bare] = bundles.map(({ times }) => median(times));
   console.log(
     `Import of a minimal handler: ${round(ours, 1)} ms; of the two bare SDK clients: ${round(bare, 1)} ms (${round(ours / bare)}×)`,

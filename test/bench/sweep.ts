@@ -7,7 +7,7 @@ import { createResources } from '../support/resources.js';
 import { worker } from './worker.js';
 
 const TIMEOUT_MS = 10_000;
-const sweeper = worker('sweep-worker.ts');
+const startSweeper = worker('sweep-worker.ts');
 
 for (const backlog of [2000, 20_000]) {
   const aws = await startLocalAws();
@@ -24,7 +24,9 @@ for (const backlog of [2000, 20_000]) {
     return next();
   });
 
-  const { runs, peakMb } = await sweeper.run(aws.endpoint, TIMEOUT_MS);
+  const sweeper = await startSweeper(aws.endpoint);
+  const { runs, peakMb } = await sweeper.call(TIMEOUT_MS);
+  await sweeper.stop();
   const longest = Math.max(...runs.map(({ ms }) => ms));
   const arrived = aws.peek(queueUrl).map(({ Body }) => Body);
   console.log(

@@ -1,38 +1,48 @@
-import { execFile } from 'node:child_process';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { promisify } from 'node:util';
 import { bundle } from '../../infra/bundle.js';
 
-/** Bundles an entry as the constructs do. Each `run` is a fresh process that imports it and calls its handler. */
+/** Bundles an entry as the constructs do. Returns the function that starts a fresh process on that bundle. */
 export function worker(entry) {
   const directory = join(import.meta.dirname, '../../.cache/bench', entry);
   bundle(join(import.meta.dirname, entry), 'handler', directory);
-  const url = JSON.stringify(pathToFileURL(join(directory, 'index.mjs')));
+  const source = `
+    const start = performance.now();
+    const { handler } = await import(${JSON.stringify(pathToFileURL(join(directory, 'index.mjs')))});
+    process.send(performance.now() - start);
+    process.on('message', async (input) => process.send(await handler(input)));
+    process.on('disconnect', () => process.exit());`;
 
-  async function evaluate(script, endpoint, flags = []) {
+  return async (endpoint, flags = []) => {
     const env = {
       AWS_ENDPOINT_URL: endpoint,
       AWS_REGION: 'us-east-1',
       AWS_ACCESS_KEY_ID: 'local',
       AWS_SECRET_ACCESS_KEY: 'local',
       AWS_EC2_METADATA_DISABLED: 'true',
+      AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
       ONCE_TABLE: 'store',
     };
-    const source = `process.stdout.write('\\n' + JSON.stringify(await (async () => { ${script} })()), () => process.exit());`;
-    const options = { env, maxBuffer: 1e9 };
-    const { stdout } = await promisify(execFile)(
-      process.execPath,
-      [...flags, '--input-type=module', '-e', source],
-      options,
-    );
-    return JSON.parse(stdout.slice(stdout.lastIndexOf('\n')));
-  }
-
-  return {
-    run: (endpoint, input, flags?) =>
-      evaluate(`return (await import(${url})).handler(${JSON.stringify(input)});`, endpoint, flags),
-    importMs: (endpoint) =>
-      evaluate(`const start = performance.now(); await import(${url}); return performance.now() - start;`, endpoint),
+    const stdio = ['ignore', 'ignore', 'inherit', 'ipc'];
+    const child = spawn(process.execPath, [...flags, '--input-type=module', '-e', source], { env, stdio });
+    const exited = once(child, 'exit');
+    const reply = async () => {
+      const [message] = await Promise.race([once(child, 'message'), exited.then(() => [])]);
+      if (message === undefined) throw new Error(`${entry} ended early`);
+      return message;
+    };
+    return {
+      importMs: await reply(),
+      call(input) {
+        child.send(input);
+        return reply();
+      },
+      stop() {
+        child.disconnect();
+        return exited;
+      },
+    };
   };
 }

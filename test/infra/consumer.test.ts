@@ -108,6 +108,13 @@ describe('a consumer with the fewest props', () => {
     });
   });
 
+  it('rings at once for a dead letter, and not again for a look at it', () => {
+    expect(resourceOf(payments.alarms.deadLetters).Properties).toMatchObject({
+      DatapointsToAlarm: 1,
+      EvaluationPeriods: 15,
+    });
+  });
+
   it('shows outcomes, latency, DLQ depth and recent reasons', () => {
     const { widgets } = JSON.parse(text(resourceOf(payments.dashboard).Properties.DashboardBody));
     const widget = (title) => widgets.find(({ properties }) => properties.title.startsWith(title)).properties;

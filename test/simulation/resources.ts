@@ -1,4 +1,5 @@
 import type { Wire } from '../../lib/local/index.js';
+import { STORE_SHAPE } from '../../lib/testing/tables.js';
 import type { QueueName } from './scenario.js';
 import type { World } from './world.js';
 
@@ -31,21 +32,15 @@ export const DESTINATIONS = Object.fromEntries(
 );
 
 export async function createTables({ services, scenario }: World): Promise<void> {
-  const attribute = (AttributeName: string, AttributeType = 'S'): Wire => ({ AttributeName, AttributeType });
-  const keys = (...names: string[]): Wire[] =>
-    names.map((AttributeName, at) => ({ AttributeName, KeyType: at === 0 ? 'HASH' : 'RANGE' }));
   const create = (table: Wire): Promise<Wire> =>
     services.call('dynamodb', 'CreateTable', { BillingMode: 'PAY_PER_REQUEST', ...table });
-  await create({
-    TableName: STORE,
-    KeySchema: keys('pk'),
-    AttributeDefinitions: [attribute('pk'), attribute('dueShard'), attribute('dueAt', 'N')],
-    GlobalSecondaryIndexes: [
-      { IndexName: 'due', KeySchema: keys('dueShard', 'dueAt'), Projection: { ProjectionType: 'KEYS_ONLY' } },
-    ],
-  });
+  await create({ TableName: STORE, ...structuredClone(STORE_SHAPE) });
   for (const TableName of [MARKS, LEDGER]) {
-    await create({ TableName, KeySchema: keys('id'), AttributeDefinitions: [attribute('id')] });
+    await create({
+      TableName,
+      KeySchema: [{ AttributeName: 'id', KeyType: 'HASH' }],
+      AttributeDefinitions: [{ AttributeName: 'id', AttributeType: 'S' }],
+    });
   }
   // The other accounts start absent, which a read must guard too.
   for (const Item of [

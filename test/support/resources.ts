@@ -1,8 +1,9 @@
 import { CreateTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { CreateQueueCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocumentClient, GetCommand, PutCommand, ScanCommand } from '@aws-sdk/lib-dynamodb';
+import { STORE_SHAPE } from '../../lib/testing/tables.js';
 
-const attribute = (AttributeName, AttributeType = 'S') => ({ AttributeName, AttributeType });
+const attribute = (AttributeName) => ({ AttributeName, AttributeType: 'S' });
 const keySchema = (hash, range?) => [
   { AttributeName: hash, KeyType: 'HASH' },
   ...(range ? [{ AttributeName: range, KeyType: 'RANGE' }] : []),
@@ -34,12 +35,7 @@ export async function createResources(clientConfig) {
       }),
     );
   await createTable('accounts', 'id');
-  await createTable('store', 'pk', undefined, {
-    AttributeDefinitions: [attribute('pk'), attribute('dueShard'), attribute('dueAt', 'N')],
-    GlobalSecondaryIndexes: [
-      { IndexName: 'due', KeySchema: keySchema('dueShard', 'dueAt'), Projection: { ProjectionType: 'KEYS_ONLY' } },
-    ],
-  });
+  await createTable('store', 'pk', undefined, STORE_SHAPE);
 
   return {
     dynamodb,

@@ -2,9 +2,8 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type ConsoleOptions, startConsole } from '../../console/server.js';
-import type { Consumer } from '../../dead-letter/target.js';
 import { type LocalAws, startLocalAws } from '../../local/index.js';
-import { isObject, parseIfJson } from '../../message/json.js';
+import { contentsOf } from '../aws.js';
 import { type Deployment, deploy } from './deploy.js';
 import { startInvokeApi } from './invoke-api.js';
 import { Processes } from './processes.js';
@@ -93,10 +92,6 @@ export async function startDev({ port = 0, signal, onEvent, ...options }: DevOpt
 }
 
 function consoleScope(outputs: Dev['outputs']): Pick<ConsoleOptions, 'consumers' | 'stores'> {
-  const values = Object.values(outputs).flatMap(Object.values).map(parseIfJson);
-  const parts = values.filter(isObject).filter(({ sqsOnce }) => sqsOnce);
-  return {
-    consumers: parts.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Consumer[],
-    stores: [...new Set(parts.map(({ tableName }) => String(tableName)))],
-  };
+  const { consumers, tableNames } = contentsOf(Object.values(outputs).flatMap(Object.values));
+  return { consumers, stores: tableNames };
 }

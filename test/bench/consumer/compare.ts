@@ -1,35 +1,28 @@
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { sqsOnce } from './ours.js';
-import { handWritten, powertools } from './rivals.js';
-import { measure, median, WORKLOADS } from './workloads.js';
+import { worker } from '../worker.js';
+import { median, WORKLOADS } from './workloads.js';
 
-const WARM_UP_ROUNDS = 15;
-const ROUNDS = 31;
+const NAMES = ['sqs-once', 'Powertools', 'Powertools, tuned client', 'Hand-written'];
 const COUNTS = ['requests', 'writeUnits', 'readUnits', 'cancelled', 'failed'];
 
-const contenders = {
-  'sqs-once': sqsOnce,
-  Powertools: powertools,
-  'Powertools, tuned client': (workload) =>
-    powertools(
-      workload,
-      new DynamoDBClient({ cacheMiddleware: true, requestHandler: { httpAgent: { maxSockets: 150 } } }),
-    ),
-  'Hand-written': handWritten,
-};
-
-/** Every workload on every contender, taking turns round by round, so that a busy moment hits them all. */
-export async function handler() {
+/**
+ * Every workload on every contender. They take turns round by round, so that a busy moment hits them all, and
+ * each has a process of its own, so that none collects another's garbage.
+ */
+export async function compareAll(endpoint) {
+  const start = worker('consumer/contenders.ts');
   const results = [];
-  for (const workload of WORKLOADS) {
-    const entries = Object.entries(contenders).map(([name, create]) => ({ name, run: create(workload), rounds: [] }));
-    for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
+  for (const [workload, { speedup }] of WORKLOADS.entries()) {
+    const entries = await Promise.all(NAMES.map(async (name) => ({ name, child: await start(endpoint), rounds: [] })));
+    // The workloads with no speed to meet take seconds a round.
+    const [warmUps, measuredRounds] = speedup ? [30, 31] : [2, 9];
+    for (let round = -warmUps; round < measuredRounds; round++) {
       const first = Math.abs(round) % entries.length;
-      for (const { run, rounds } of [...entries.slice(first), ...entries.slice(0, first)]) {
-        const measured = await measure(run, workload, round);
+      for (const { name, child, rounds } of [...entries.slice(first), ...entries.slice(0, first)]) {
+        const measured = await child.call({ name, workload, round });
         if (round >= 0) rounds.push(measured);
       }
     }
+    await Promise.all(entries.map(({ child }) => child.stop()));
     results.push(entries.map(({ name, rounds }) => ({ name, ...summarise(rounds) })));
   }
   return results;
