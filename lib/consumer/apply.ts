@@ -1,4 +1,4 @@
-import { decodeRecord, type StoredRecord } from '../store/records.js';
+import { decodeRecord } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
 import { type Transacted, transact } from '../transaction/transact.js';
 import type { Batch, Delivery } from './delivery.js';
@@ -53,6 +53,6 @@ export async function accept(batch: Batch, message: Keyed, { status, record }: T
     const failure = fifo && (await sending);
     if (failure) throw failure;
   }
-  seen.set(message.pk, { ...record, outbox: undefined } satisfies StoredRecord);
+  seen.set(message.pk, record.outbox ? { ...record, outbox: undefined } : record);
   return { outcome: status };
 }

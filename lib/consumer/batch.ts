@@ -46,7 +46,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
   const outcomes = new Map<Delivery, Settled>();
   const note = (delivery: Delivery, outcome: Outcome): Settled => {
     const { record, message, attempt } = delivery;
-    const settled = { ...outcome, record, key: message?.key, attempt, settledAt: Date.now() };
+    const settled = { record, key: message?.key, attempt, settledAt: Date.now(), ...outcome };
     outcomes.set(delivery, settled);
     return settled;
   };

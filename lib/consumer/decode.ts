@@ -48,7 +48,7 @@ export async function decode(decoding: Decoding, record: SQSRecord, context: Con
   );
   const source = { body, attributes, record, context };
   const freshBody = async (): Promise<unknown> => (await decode(decoding, record, context))?.body;
-  return { ...source, key: keyOf(decoding, source, payload), fingerprint: print, freshBody };
+  return { key: keyOf(decoding, source, payload), fingerprint: print, freshBody, ...source };
 }
 
 async function validate(schema: StandardSchemaV1, payload: unknown): Promise<unknown> {

@@ -41,8 +41,7 @@ export function reportBatch(
   const { consumer, logger } = settings;
   for (const { record, key, attempt, outcome, reason, error, delaySeconds } of batch) {
     const fields = { consumer, messageId: record.messageId, key, attempt, outcome, reason, delaySeconds };
-    if (outcomes.hasSubscribers)
-      outcomes.publish({ ...fields, error: error && errorText(error) } satisfies MessageOutcome);
+    outcomes.publish({ error: error && errorText(error), ...fields } satisfies MessageOutcome);
     if (!error) continue;
     const [level, message] =
       outcome === 'retried'

@@ -42,7 +42,7 @@ function toDelivery({ settings, context, fifo, session }: Batch, decoding: Decod
     tried: false,
     decoded: session.stop.race(decode(decoding, record, context)).then(
       (decoded) => {
-        delivery.message = decoded && { ...decoded, pk: recordKey('consumer', settings.consumer, decoded.key) };
+        delivery.message = decoded && { pk: recordKey('consumer', settings.consumer, decoded.key), ...decoded };
       },
       (error) => {
         delivery.decodingError = toError(error);

@@ -61,15 +61,22 @@ export function expiry(retentionSeconds: number): number {
   return Math.ceil(Date.now() / 1000) + retentionSeconds;
 }
 
-export function newRecord({ pk, fingerprint, retentionSeconds }: RecordIdentity): StoredRecord {
-  return { pk, v: FORMAT_VERSION, fingerprint, retentionSeconds, createdAt: Date.now(), writeId: crypto.randomUUID() };
+export function newRecord(
+  { pk, fingerprint, retentionSeconds }: RecordIdentity,
+  writeId: string = crypto.randomUUID(),
+): StoredRecord {
+  return { pk, v: FORMAT_VERSION, fingerprint, retentionSeconds, createdAt: Date.now(), writeId };
 }
 
 /** A record with unsent messages is in the `due` index and has no expiry. */
-export function committedRecord(identity: RecordIdentity, outbox: readonly OutgoingMessage[]): StoredRecord {
-  const record = newRecord(identity);
-  if (outbox.length === 0) return { ...record, expiresAt: expiry(record.retentionSeconds) };
-  return { ...record, outbox, dueShard: shardOf(OUTBOX_QUEUE, record.pk), dueAt: record.createdAt + OVERDUE_AFTER_MS };
+export function committedRecord(
+  identity: RecordIdentity,
+  outbox: readonly OutgoingMessage[],
+  writeId?: string,
+): StoredRecord {
+  const record = newRecord(identity, writeId);
+  if (outbox.length === 0) return { expiresAt: expiry(record.retentionSeconds), ...record };
+  return { outbox, dueShard: shardOf(OUTBOX_QUEUE, record.pk), dueAt: record.createdAt + OVERDUE_AFTER_MS, ...record };
 }
 
 export function encode(values: object): Item {

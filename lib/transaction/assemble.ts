@@ -37,7 +37,7 @@ export async function assemble(store: Store, draft: Draft, record: StoredRecord)
   }
   for (const [item, read] of draft.reads) writes.set(item, guarded(writes.get(item) ?? read.check, read));
 
-  const actions = [...writes].map(([item, write]): Action => ({ ...write, item, bytes: inputBytes(write.input) }));
+  const actions = [...writes].map(([item, write]): Action => ({ item, bytes: inputBytes(write.input), ...write }));
   checkLimits(actions);
   return { record, actions };
 }

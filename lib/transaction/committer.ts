@@ -43,9 +43,9 @@ export class Committer {
   }
 
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
-  commit(commit: Commit): Promise<StoredRecord | 'stale'> {
+  commit({ record, actions }: Commit): Promise<StoredRecord | 'stale'> {
     return new Promise((resolve, reject) => {
-      this.#enqueue({ ...commit, cohort: 0, contentions: 0, unknowns: 0, resolve, reject });
+      this.#enqueue({ record, actions, cohort: 0, contentions: 0, unknowns: 0, resolve, reject });
     });
   }
 

@@ -47,7 +47,7 @@ export async function transact(
       await stop.race(Promise.resolve(stage(draft.tx)));
       draft.close();
       draft.assertComplete();
-      const commit = await stop.race(assemble(store, draft, { ...committedRecord(identity, draft.outbox), writeId }));
+      const commit = await stop.race(assemble(store, draft, committedRecord(identity, draft.outbox, writeId)));
       const record = await committer.commit(commit);
       if (record !== 'stale') return { status: record.writeId === writeId ? 'committed' : 'duplicate', record };
     } finally {

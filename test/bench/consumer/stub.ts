@@ -16,7 +16,6 @@ export async function startStub(latencyMs) {
   const held = new Set();
   let tally = emptyTally();
   let credited = 0;
-  const wait = () => (latencyMs > 0 ? new Promise((resolve) => setTimeout(resolve, latencyMs)) : undefined);
 
   /** The handlers use two kinds of condition: that the item is new, and that its attributes equal what was read. */
   function holds(action) {
@@ -69,7 +68,7 @@ export async function startStub(latencyMs) {
     ChangeMessageVisibilityBatch: () => ({}),
   };
 
-  async function transact({ TransactItems }) {
+  async function transact({ TransactItems }, latency) {
     const actions = TransactItems.map((entry) => Object.values(entry)[0]);
     // A cancelled transaction is billed too.
     for (const { Item } of actions) tally.writeUnits += 2 * kilobytes(Item);
@@ -80,7 +79,7 @@ export async function startStub(latencyMs) {
     const cancelled = CancellationReasons.some(({ Code }) => Code !== 'None');
     if (cancelled) tally.cancelled++;
     else for (const action of actions) held.add(idOf(action));
-    await wait();
+    await latency;
     if (cancelled) return failure('TransactionCanceledException', { CancellationReasons });
     for (const action of actions) {
       write(action);
@@ -98,9 +97,12 @@ export async function startStub(latencyMs) {
       return result;
     }
     tally.requests++;
-    if (operation === 'TransactWriteItems') return transact(JSON.parse(body));
-    await wait();
-    return plain[operation](JSON.parse(body));
+    // Started first, so that the stub's own work is part of it.
+    const latency = new Promise((resolve) => setTimeout(resolve, latencyMs));
+    if (operation === 'TransactWriteItems') return transact(JSON.parse(body), latency);
+    const output = plain[operation](JSON.parse(body));
+    await latency;
+    return output;
   }
 
   const server = createServer({ keepAliveTimeout: 600_000 }, (request, response) => {
