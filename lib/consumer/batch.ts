@@ -24,6 +24,9 @@ interface BatchInput {
   readonly handler: MessageHandler;
 }
 
+// Handlers stage far faster than DynamoDB commits, and what they have staged waits in memory.
+const MAX_UNDER_WAY = 500;
+
 /** Gives every record an outcome before the deadline, and resolves to those that must come again. */
 export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Deadlines): Promise<Settled[]> {
   const { settings, source, context, decoding, handler } = input;
@@ -63,7 +66,8 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
     }
   };
   const lanes = fifo ? groupBy(deliveries, ({ record }) => groupOf(record)) : deliveries.map((delivery) => [delivery]);
-  await giveUp.race(Promise.all(lanes.map(runLane))).catch(() => {});
+  const underWay = pLimit(Math.max(MAX_UNDER_WAY, settings.concurrency));
+  await giveUp.race(underWay.map(lanes, runLane)).catch(() => {});
 
   // A record with no outcome is never acknowledged.
   const settled = deliveries.map(

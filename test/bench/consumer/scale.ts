@@ -6,7 +6,7 @@ const MEGABYTE = 1024 * 1024;
 async function largeBatches() {
   const run = sqsOnce({});
   const cpu = { 1000: [], 10000: [] };
-  for (let round = -2; round < 3; round++) {
+  for (let round = -2; round < 5; round++) {
     for (const size of round < 0 ? [1000] : [1000, 10_000]) {
       const { cpuMs, failed } = await measure(run, { name: `A batch of ${size}`, size }, round);
       if (failed > 0) throw new Error(`Some of a batch of ${size} failed`);
