@@ -193,7 +193,9 @@ describe('near the deadline', () => {
     world.fault('BatchGetItem', never);
     const schema = { '~standard': { validate: (value) => (value.id === 'hangs' ? never() : { value }) } };
     const [hanging] = await world.sendAll([{ id: 'hangs' }, { id: 'p2' }]);
-    const { failed } = await world.poll(world.lambda(credit, { decoding: { schema } }), { timeoutSeconds: 4 });
+    const { failed } = await world.poll(world.lambda(credit, { decoding: { schema }, logger: { warn() {} } }), {
+      timeoutSeconds: 4,
+    });
     expect([failed, await world.balance()]).toEqual([[hanging], 5]);
   });
 
