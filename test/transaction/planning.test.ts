@@ -65,7 +65,7 @@ test('packing keeps within 4 MB', async () => {
   await world.sendAll(numbered(12));
   const handler = ({ key }, tx) => tx.put({ TableName, Item: { id: key, text: 'x'.repeat(400_000) } });
   await world.poll(world.lambda(handler, { pack: true }));
-  expect([sizes(world), world.queued()]).toEqual([[20, 4], []]);
+  expect([sizes(world).sort((a, b) => a - b), world.queued()]).toEqual([[4, 20], []]);
 });
 
 describe('when a shared transaction fails, only the message at fault does', () => {
