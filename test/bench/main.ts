@@ -5,7 +5,7 @@ import { chart } from './consumer/chart.js';
 import { compareAll } from './consumer/compare.js';
 import { startStub } from './consumer/stub.js';
 import { median, WORKLOADS } from './consumer/workloads.js';
-import { worker } from './worker.js';
+import { SMALL_HEAP, worker } from './worker.js';
 
 const LATENCY_MS = 8;
 const DOLLARS_PER_MILLION = { writeUnits: 0.625, readUnits: 0.125 };
@@ -75,9 +75,7 @@ async function compare() {
 }
 
 async function scale() {
-  // Heap limits that fit a function of 256 MB. Without them, V8 sizes its heap by the whole machine.
-  const flags = ['--expose-gc', '--max-semi-space-size=6', '--max-old-space-size=218'];
-  const child = await worker('consumer/scale.ts')(stub.endpoint, flags);
+  const child = await worker('consumer/scale.ts')(stub.endpoint, ['--expose-gc', ...SMALL_HEAP]);
   const { smallCpuMs, largeCpuMs, peakMb } = await child.call('largeBatches');
   console.log(
     `\nCPU for a batch of 1,000: ${round(smallCpuMs, 0)} ms; of 10,000: ${round(largeCpuMs, 0)} ms (${round(largeCpuMs / smallCpuMs, 1)}×). Peak memory: ${round(peakMb, 0)} MB`,

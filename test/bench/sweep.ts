@@ -4,7 +4,7 @@ import { buildOutgoing } from '../../lib/outbox/outgoing.js';
 import { outgoingId, recordKey } from '../../lib/store/keys.js';
 import { committedRecord, encode } from '../../lib/store/records.js';
 import { createResources } from '../support/resources.js';
-import { worker } from './worker.js';
+import { SMALL_HEAP, worker } from './worker.js';
 
 const TIMEOUT_MS = 10_000;
 const startSweeper = worker('sweep-worker.ts');
@@ -24,7 +24,7 @@ for (const backlog of [2000, 20_000]) {
     return next();
   });
 
-  const sweeper = await startSweeper(aws.endpoint);
+  const sweeper = await startSweeper(aws.endpoint, SMALL_HEAP);
   const { runs, peakMb } = await sweeper.call(TIMEOUT_MS);
   await sweeper.stop();
   const longest = Math.max(...runs.map(({ ms }) => ms));

@@ -4,6 +4,9 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { bundle } from '../../infra/bundle.js';
 
+/** Heap limits that fit a function of 256 MB. Without them, V8 sizes its heap by the whole machine. */
+export const SMALL_HEAP = ['--max-semi-space-size=6', '--max-old-space-size=218'];
+
 /** Bundles an entry as the constructs do. Returns the function that starts a fresh process on that bundle. */
 export function worker(entry) {
   const directory = join(import.meta.dirname, '../../.cache/bench', entry);

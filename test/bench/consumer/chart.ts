@@ -21,8 +21,8 @@ export function chart(workloads, results) {
   });
   const title = 'Time for a batch, with latency and conflicts modelled (each row has its own scale)';
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${TOP + workloads.length * GROUP}" font-family="system-ui, sans-serif" font-size="12" fill="#1e293b">`,
-    `<title>${title}</title><rect width="100%" height="100%" fill="#fff"/>`,
+    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="-40 0 ${WIDTH + 40} ${TOP + workloads.length * GROUP}" font-family="system-ui, sans-serif" font-size="12" fill="#1e293b">`,
+    `<title>${title}</title><rect x="-40" width="100%" height="100%" fill="#fff"/>`,
     text(WIDTH / 2, 22, title, 'text-anchor="middle" font-size="14" font-weight="600"'),
     ...legend,
     ...groups,
