@@ -9,7 +9,7 @@ export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'e
   readonly table?: string;
 }
 
-export interface StackContents {
+interface StackContents {
   readonly consumers: Required<Consumer>[];
   readonly tableNames: string[];
 }

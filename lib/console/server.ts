@@ -21,7 +21,7 @@ export interface ConsoleOptions extends Scope {
   readonly port?: number;
 }
 
-export interface RunningConsole {
+interface RunningConsole {
   /** Holds the token. Whoever has it acts with this process's AWS credentials. */
   readonly url: string;
   /** Resolves once every message that the page was reading is visible again. */

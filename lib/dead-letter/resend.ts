@@ -14,7 +14,7 @@ export type Resendable = Pick<
   'transportId' | 'body' | 'attributes' | 'groupId' | 'traceHeader' | 'firstSentAt' | 'reason'
 >;
 
-export interface ResendRules {
+interface ResendRules {
   readonly destination: Queue;
   /** What is known of the dedup retention, from the stack and from the dead letter. The shortest counts. */
   readonly retentions: readonly (number | undefined)[];
