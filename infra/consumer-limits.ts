@@ -1,6 +1,11 @@
 import { Duration } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
-import { DEFAULT_MAX_ATTEMPTS, SPARE_RECEIVES, VISIBILITY_PER_TIMEOUT } from '../lib/consumer/defaults.js';
+import {
+  DEFAULT_MAX_ATTEMPTS,
+  receivesPerAttempt,
+  SPARE_RECEIVES,
+  VISIBILITY_PER_TIMEOUT,
+} from '../lib/consumer/defaults.js';
 import { DEFAULT_TIMEOUT } from './function-defaults.js';
 import { checkRange, refuse } from './refusals.js';
 
@@ -57,10 +62,9 @@ export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean)
   checkRange(scope, 'maxBatchingWindow in seconds', windowSeconds, batchSize > 10 ? 1 : 0, 300);
   if (maxConcurrency !== undefined) checkRange(scope, 'maxConcurrency', maxConcurrency, 2, 1000);
 
-  // On FIFO, the last message of a batch is received and held back at every attempt of those before it.
-  const receivesPerAttempt = fifo ? batchSize : 1;
-  checkRange(scope, 'maxAttempts', maxAttempts, 1, Math.floor((MOST_RECEIVES - SPARE_RECEIVES) / receivesPerAttempt));
-  const attemptReceives = receivesPerAttempt * maxAttempts;
+  const perAttempt = receivesPerAttempt(fifo, batchSize);
+  checkRange(scope, 'maxAttempts', maxAttempts, 1, Math.floor((MOST_RECEIVES - SPARE_RECEIVES) / perAttempt));
+  const attemptReceives = perAttempt * maxAttempts;
   return {
     timeoutSeconds,
     batchSize,

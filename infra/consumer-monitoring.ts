@@ -1,11 +1,17 @@
 import { CfnOutput, Duration, Stack } from 'aws-cdk-lib';
-import { type Alarm, Dashboard, GraphWidget, LogQueryWidget } from 'aws-cdk-lib/aws-cloudwatch';
+import {
+  type Alarm,
+  Dashboard,
+  GraphWidget,
+  LogQueryWidget,
+  type Metric,
+  type MetricOptions,
+} from 'aws-cdk-lib/aws-cloudwatch';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
-import type { MessageStore } from './message-store.js';
-import { createAlarm, MINUTE, runtimeMetric } from './monitoring.js';
+import { createAlarm, MINUTE } from './monitoring.js';
 
 export interface MonitoringProps {
   /**
@@ -33,10 +39,10 @@ export interface ConsumerAlarms {
 
 interface Consumer extends Construct {
   readonly consumerName: string;
-  readonly store: MessageStore;
   readonly queue: IQueue;
   readonly deadLetterQueue: IQueue;
   readonly function: LambdaFunction;
+  metric(name: string, options?: MetricOptions): Metric;
 }
 
 export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge = Duration.hours(1)): ConsumerAlarms {
@@ -66,7 +72,6 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
 
 export function createDashboard(consumer: Consumer): Dashboard {
   const { consumerName, queue, deadLetterQueue } = consumer;
-  const dimension = { Consumer: consumerName, Store: consumer.store.table.tableName };
   const outcomes = ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts'];
   const graph = { width: 12, period: MINUTE, leftYAxis: { min: 0 } };
   return new Dashboard(consumer, 'Dashboard', {
@@ -75,13 +80,13 @@ export function createDashboard(consumer: Consumer): Dashboard {
         new GraphWidget({
           ...graph,
           title: 'Outcomes',
-          left: outcomes.map((name) => runtimeMetric(dimension, name, { period: MINUTE })),
+          left: outcomes.map((name) => consumer.metric(name, { period: MINUTE })),
         }),
         new GraphWidget({
           ...graph,
           title: 'Latency since sent',
           left: ['p50', 'p99'].map((statistic) =>
-            runtimeMetric(dimension, 'Latency', { statistic, label: statistic, period: MINUTE }),
+            consumer.metric('Latency', { statistic, label: statistic, period: MINUTE }),
           ),
         }),
       ],

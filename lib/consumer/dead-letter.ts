@@ -9,6 +9,7 @@ import {
 } from '../dead-letter/format.js';
 import { attributeValue, FIRST_SENT_ATTRIBUTE } from '../message/attributes.js';
 import { envelopeOf } from '../message/envelopes.js';
+import { isSafeNumber } from '../message/json.js';
 import { sendableJson } from '../message/limits.js';
 import { clip, OnceError } from '../support/errors.js';
 import type { Batch, Delivery } from './delivery.js';
@@ -66,7 +67,7 @@ function failureOf(
 function bodyText(body: unknown): string {
   if (typeof body === 'string') return body;
   const json = JSON.stringify(body, (_name, value) => {
-    const rounded = typeof value === 'number' && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER);
+    const rounded = typeof value === 'number' && !isSafeNumber(value);
     // An S3 key has been decoded, and a redrive would decode it again.
     if (rounded || envelopeOf(value) === 's3') throw leftToPolicy('was changed by other middleware');
     return envelopeOf(value) === 'sns' ? { ...value, Message: bodyText(value.Message) } : value;

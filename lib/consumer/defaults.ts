@@ -6,3 +6,8 @@ export const DEFAULT_BACKOFF = { baseSeconds: 20, maxSeconds: 900 };
 export const VISIBILITY_PER_TIMEOUT = 6;
 /** The redrive policy's margin, for receives that end in a crash, a throttle or a refused DLQ send. */
 export const SPARE_RECEIVES = 3;
+
+/** On FIFO, the last message of a batch is received and held back at every attempt of those before it. */
+export function receivesPerAttempt(fifo: boolean, batchSize: number): number {
+  return fifo ? batchSize : 1;
+}

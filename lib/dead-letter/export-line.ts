@@ -1,8 +1,8 @@
-import type { Attribute } from '../message/attributes.js';
+import { isAttribute } from '../message/attributes.js';
 import { isObject, type JsonObject } from '../message/json.js';
 import { isOptionalText, isTime } from './failure.js';
 import type { DeadLetter } from './letter.js';
-import { Refusal, type Resendable } from './resend.js';
+import { Refusal, type Resendable, shortestKnown } from './resend.js';
 
 /** Only this field makes a line an export, so a body with a `body` or `attributes` of its own stays a body. */
 const MARKER = 'sqs-once/dead-letter';
@@ -14,8 +14,8 @@ export interface Exported extends Resendable {
 
 /** `retentionSeconds` is the consumer's, which `send` may have no other way to learn. */
 export function toExportLine(letter: DeadLetter, retentionSeconds: number | undefined): object {
-  const known = [retentionSeconds, letter.failure?.store.retentionSeconds].filter((seconds) => seconds !== undefined);
-  return { [MARKER]: VERSION, ...letter, retentionSeconds: known.length > 0 ? Math.min(...known) : undefined };
+  const retentions = [retentionSeconds, letter.failure?.store.retentionSeconds];
+  return { [MARKER]: VERSION, ...letter, retentionSeconds: shortestKnown(retentions) };
 }
 
 /** Undefined for an ordinary body. A damaged export is refused, never sent as a body. */
@@ -39,8 +39,4 @@ export function readExportLine(json: unknown): Exported | undefined {
 
 function isMarked(json: unknown): json is JsonObject {
   return isObject(json) && MARKER in json;
-}
-
-function isAttribute(value: unknown): value is Attribute {
-  return isObject(value) && [value.name, value.type, value.value].every((text) => typeof text === 'string');
 }

@@ -27,7 +27,7 @@ export function resendAttributes(letter: Resendable, { destination, retentions, 
   if (!force) checkAge(letter, retentions);
   const senders = sendersAttributes(letter.attributes);
   // Only our consumer unfolds attributes, and only ours has a retention.
-  const mayFold = retentions.some((seconds) => seconds !== undefined);
+  const mayFold = shortestKnown(retentions) !== undefined;
   const fitting = [
     redriveAttributes(letter, letter.firstSentAt),
     fold(senders, [textAttribute(ID_ATTRIBUTE, letter.transportId)]),
@@ -40,10 +40,14 @@ export function resendAttributes(letter: Resendable, { destination, retentions, 
   throw new Refusal('It has no room for once.id, so a consumer keyed by transportId could apply it twice (--force).');
 }
 
+export function shortestKnown(retentions: ResendRules['retentions']): number | undefined {
+  const known = retentions.filter((seconds) => seconds !== undefined);
+  return known.length > 0 ? Math.min(...known) : undefined;
+}
+
 function checkAge({ firstSentAt, reason }: Resendable, retentions: ResendRules['retentions']): void {
   if (reason === NEWER_FORMAT) throw new Refusal('Its age is unknown to this release. Upgrade sqs-once (or --force).');
-  const known = retentions.filter((seconds) => seconds !== undefined);
-  const seconds = known.length > 0 ? Math.min(...known) : DEFAULT_RETENTION_SECONDS;
+  const seconds = shortestKnown(retentions) ?? DEFAULT_RETENTION_SECONDS;
   if (Date.now() - Date.parse(firstSentAt) <= seconds * 1000) return;
   const days = Number((seconds / 86_400).toPrecision(3));
   throw new Refusal(`It is older than the dedup retention of ${days} days, so it could be applied twice (--force).`);

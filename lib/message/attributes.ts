@@ -1,4 +1,5 @@
 import type { MessageAttributeValue } from '@aws-sdk/client-sqs';
+import { isObject } from './json.js';
 
 /** A message attribute in a form that JSON keeps whole: a binary value is base64 text. */
 export interface Attribute {
@@ -12,6 +13,10 @@ export const ID_ATTRIBUTE = 'once.id';
 export const FAILURE_ATTRIBUTE = 'once.failure';
 export const FIRST_SENT_ATTRIBUTE = 'once.firstSentAt';
 const FOLDED_ATTRIBUTE = 'once.attributes';
+
+export function isAttribute(value: unknown): value is Attribute {
+  return isObject(value) && [value.name, value.type, value.value].every((text) => typeof text === 'string');
+}
 
 export function isBinary({ type }: Pick<Attribute, 'type'>): boolean {
   return type.startsWith('Binary');
@@ -46,8 +51,7 @@ export function unfold(attributes: readonly Attribute[]): Attribute[] {
 function parseFolded(text: string): Attribute[] | undefined {
   try {
     const list: Attribute[] = JSON.parse(text);
-    const wellFormed = list.every(({ name, type, value }) => [name, type, value].every((v) => typeof v === 'string'));
-    return wellFormed ? list : undefined;
+    return list.every(isAttribute) ? list : undefined;
   } catch {
     // Somebody else's attribute of that name stays as it is.
     return undefined;

@@ -12,6 +12,11 @@ export function isPlainObject(value: unknown): value is JsonObject {
   return (Object.getPrototypeOf(value)?.constructor?.name ?? 'Object') === 'Object';
 }
 
+/** False for NaN, for the infinities and past 2^53, where whole numbers round. */
+export function isSafeNumber(value: number): boolean {
+  return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+}
+
 /** Passes on what is no longer text: Middy's `event-normalizer` parses bodies in place. */
 export function parseJson(text: unknown, what: string): unknown {
   if (typeof text !== 'string') return text;

@@ -1,7 +1,7 @@
 import Big from 'big.js';
 import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../message/attributes.js';
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
-import { isObject, isPlainObject, parseIfJson } from '../message/json.js';
+import { isObject, isPlainObject, isSafeNumber, parseIfJson } from '../message/json.js';
 import { forbiddenCharacter, messageBytes, sendableJson } from '../message/limits.js';
 import type { Destination, OutgoingMessage } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
@@ -88,7 +88,7 @@ function toText(body: unknown): string {
 function refuseLossyValue(this: Record<string, unknown>, field: string, value: unknown): unknown {
   const kept =
     typeof value === 'number'
-      ? Math.abs(value) <= Number.MAX_SAFE_INTEGER
+      ? isSafeNumber(value)
       : (value === undefined && !Array.isArray(this)) ||
         (value === null && this[field] === null) ||
         ['string', 'boolean'].includes(typeof value) ||
@@ -116,7 +116,7 @@ function toAttribute(name: string, value: unknown): Attribute {
   if (value instanceof Uint8Array) {
     return { name, type: 'Binary', value: sendable(Buffer.from(value).toString('base64'), what) };
   }
-  if (typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER && new Big(value).e >= -128) {
+  if (typeof value === 'number' && isSafeNumber(value) && new Big(value).e >= -128) {
     return { name, type: 'Number', value: String(value) };
   }
   throw new Error(`${what} must be a string, bytes or a number in the safe range`);

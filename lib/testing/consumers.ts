@@ -1,5 +1,10 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { DEFAULT_MAX_ATTEMPTS, SPARE_RECEIVES, VISIBILITY_PER_TIMEOUT } from '../consumer/defaults.js';
+import {
+  DEFAULT_MAX_ATTEMPTS,
+  receivesPerAttempt,
+  SPARE_RECEIVES,
+  VISIBILITY_PER_TIMEOUT,
+} from '../consumer/defaults.js';
 import { receiveCountOf } from '../consumer/message.js';
 import { type MessageOutcome, OUTCOME_CHANNEL } from '../consumer/outcome.js';
 import type { LocalAws } from '../local/index.js';
@@ -25,7 +30,7 @@ export async function createConsumer(
   const batchSize = positiveInteger(options.batchSize, 'batchSize', 10);
   const maxAttempts = positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS);
   const deadLetters = await Mailbox.create(aws, `${name}-dead-letters`, fifo);
-  const maxReceiveCount = (fifo ? batchSize : 1) * maxAttempts + SPARE_RECEIVES;
+  const maxReceiveCount = receivesPerAttempt(fifo, batchSize) * maxAttempts + SPARE_RECEIVES;
   const queue = await Mailbox.create(aws, name, fifo, {
     VisibilityTimeout: String(Math.ceil(VISIBILITY_PER_TIMEOUT * timeoutSeconds)),
     RedrivePolicy: JSON.stringify({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount }),

@@ -1,7 +1,7 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { convertToAttr, NumberValueImpl as NumberValue, unmarshall } from '@aws-sdk/util-dynamodb';
 import Big from 'big.js';
-import { isPlainObject } from '../message/json.js';
+import { isPlainObject, isSafeNumber } from '../message/json.js';
 import type { Item } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
 import type { Values } from './types.js';
@@ -35,7 +35,7 @@ export function toAmount(value: unknown, path: string): Big {
 
 function exactNumber(text: string): number | bigint | NumberValue {
   const [exact, nearest] = [new Big(text), Number(text)];
-  if (Math.abs(nearest) <= Number.MAX_SAFE_INTEGER && exact.eq(nearest)) return nearest;
+  if (isSafeNumber(nearest) && exact.eq(nearest)) return nearest;
   return exact.round().eq(exact) ? BigInt(exact.toFixed()) : new ExactNumber(text);
 }
 
@@ -52,7 +52,7 @@ function toMembers(entries: [unknown, unknown][], path: string, depth: number, w
 function toAttribute(value: unknown, path: string, depth: number): AttributeValue {
   if (depth > MAX_NESTING) throw unstorable(path, `is nested more than ${MAX_NESTING} levels deep`);
   if (value === undefined) throw unstorable(path, 'is undefined');
-  if (typeof value === 'number' && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
+  if (typeof value === 'number' && !isSafeNumber(value)) {
     throw unstorable(path, 'is NaN, infinite or past 2^53, where numbers round. Use a bigint or a NumberValue');
   }
   if (value instanceof Date) {
