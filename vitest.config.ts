@@ -5,7 +5,7 @@ const source = (path: string): string => fileURLToPath(new URL(path, import.meta
 
 const alias = {
   'sqs-once/cdk': source('infra/index.ts'),
-  'sqs-once/testing': source('lib/testing/index.ts'),
+  'sqs-once/testing': source('lib/tools/testing/index.ts'),
   'sqs-once': source('lib/index.ts'),
 };
 
@@ -32,7 +32,11 @@ export default defineConfig({
       {
         extends: true,
         resolve: { alias },
-        test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: slowSuites.map((name) => `test/${name}/**`) },
+        test: {
+          name: 'unit',
+          include: ['test/**/*.test.ts'],
+          exclude: slowSuites.map((name) => `test/system/${name}/**`),
+        },
       },
       {
         extends: true,
@@ -42,7 +46,7 @@ export default defineConfig({
       ...slowSuites.map((name) => ({
         extends: true as const,
         resolve: { alias },
-        test: { name, include: [`test/${name}/**/*.test.ts`], testTimeout: 600_000, fileParallelism: false },
+        test: { name, include: [`test/system/${name}/**/*.test.ts`], testTimeout: 600_000, fileParallelism: false },
       })),
     ],
   },

@@ -11,4 +11,4 @@ rmSync(inProject('dist'), { recursive: true, force: true });
 execFileSync(process.execPath, [tsc, '--project', inProject('scripts/tsconfig.build.json')], { stdio: 'inherit' });
 bundle(inProject('handlers/sweeper.ts'), 'handler', inProject('dist/sweeper'));
 buildPage(inProject('dist/page'));
-chmodSync(inProject('dist/lib/cli/main.js'), 0o755);
+chmodSync(inProject('dist/lib/tools/cli/main.js'), 0o755);

@@ -1,5 +1,6 @@
 import type { Context, SQSRecord } from 'aws-lambda';
 import pLimit from 'p-limit';
+import { SendBuffer } from '../outbox/send-buffer.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { toError } from '../support/errors.js';
 import { groupBy } from '../support/lists.js';
@@ -11,7 +12,6 @@ import type { Batch, Delivery, MessageHandler } from './delivery.js';
 import { handleFailure, retry } from './failure.js';
 import { type Outcome, reportBatch, type Settled } from './outcome.js';
 import { prepare } from './prepare.js';
-import { SendBuffer } from './send-buffer.js';
 import type { ConsumerSettings } from './settings.js';
 import { settle } from './settle.js';
 import type { Source } from './source.js';

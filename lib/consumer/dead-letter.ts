@@ -1,4 +1,5 @@
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
+import { attributeValue, FIRST_SENT_ATTRIBUTE } from '../message/attributes.js';
 import {
   deadLetterAttributes,
   FAILURE_VERSION,
@@ -6,8 +7,7 @@ import {
   hop,
   type Letter,
   type Reason,
-} from '../dead-letter/format.js';
-import { attributeValue, FIRST_SENT_ATTRIBUTE } from '../message/attributes.js';
+} from '../message/dead-letter.js';
 import { envelopeOf } from '../message/envelopes.js';
 import { isSafeNumber } from '../message/json.js';
 import { sendableJson } from '../message/limits.js';

@@ -1,11 +1,11 @@
 import type { Context, SQSRecord } from 'aws-lambda';
 import type { LimitFunction } from 'p-limit';
+import type { SendBuffer } from '../outbox/send-buffer.js';
 import type { Item, StoredRecord } from '../store/records.js';
 import type { Session } from '../transaction/transact.js';
 import type { Transaction } from '../transaction/types.js';
 import type { Decoded } from './decode.js';
 import type { Message } from './message.js';
-import type { SendBuffer } from './send-buffer.js';
 import type { ConsumerSettings } from './settings.js';
 
 export type MessageHandler<Body = unknown, C = Context> = (message: Message<Body, C>, tx: Transaction) => unknown;

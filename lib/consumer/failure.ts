@@ -1,4 +1,4 @@
-import type { Reason } from '../dead-letter/format.js';
+import type { Reason } from '../message/dead-letter.js';
 import { attemptsKey, countFailure } from '../store/attempts.js';
 import { errorText, OnceError, PermanentError, RetryLater, toError } from '../support/errors.js';
 import { jitteredBackoff } from '../support/time.js';

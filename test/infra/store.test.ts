@@ -1,7 +1,7 @@
 import { Duration, RemovalPolicy } from 'aws-cdk-lib';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { describe, expect, it } from 'vitest';
-import { STORE_SHAPE } from '../../lib/testing/tables.js';
+import { STORE_SHAPE } from '../../lib/tools/testing/tables.js';
 import { environmentOf, grantsOf, manifestsOf, resourceOf, resourcesOfType, seenFrom, setUp } from './support.js';
 
 describe('a store with no props', () => {

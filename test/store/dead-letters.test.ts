@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { PermanentError } from 'sqs-once';
 import { afterAll, expect, test, vi } from 'vitest';
-import { bundleCommand } from '../cli/command.js';
-import { createShop, STACK, text } from '../dead-letter/fixture.js';
 import { eventBridgeEnvelope } from '../support/envelopes.js';
 import { createWorld, credit } from '../support/world.js';
+import { bundleCommand } from '../tools/cli/command.js';
+import { createShop, STACK, text } from '../tools/operations/fixture.js';
 
 // As 0.1.0 wrote them. Never edit the file: a new format gets a new one.
 const PINNED = JSON.parse(readFileSync(new URL('version-1-messages.json', import.meta.url), 'utf8'));

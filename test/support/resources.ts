@@ -1,7 +1,7 @@
 import { CreateTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { CreateQueueCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocumentClient, GetCommand, PutCommand, ScanCommand } from '@aws-sdk/lib-dynamodb';
-import { STORE_SHAPE } from '../../lib/testing/tables.js';
+import { STORE_SHAPE } from '../../lib/tools/testing/tables.js';
 
 const attribute = (AttributeName) => ({ AttributeName, AttributeType: 'S' });
 const keySchema = (hash, range?) => [

@@ -1,0 +1,74 @@
+import { isObject, parseIfJson } from '../../message/json.js';
+import { regionOf } from '../operations/queue.js';
+import { type ClientConfig, type Consumer, sdkConfig } from '../operations/target.js';
+
+export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'endpoint'> {
+  readonly stack?: readonly string[];
+  readonly consumer?: string;
+  readonly queue?: string;
+  readonly table?: string;
+}
+
+interface StackContents {
+  readonly consumers: Required<Consumer>[];
+  readonly tableNames: string[];
+}
+
+const LOOPBACK_QUEUE = /^http:\/\/(?:127\.0\.0\.1|localhost|\[::1\]):\d+(?=\/)/;
+
+/** A queue's URL or ARN gives its Region, and a local queue's URL its endpoint. */
+export function clientConfigOf({ region, profile, endpoint, queue = '' }: AwsOptions): ClientConfig {
+  return { region: region ?? regionOf(queue), profile, endpoint: endpoint ?? LOOPBACK_QUEUE.exec(queue)?.[0] };
+}
+
+/** The consumers are narrowed to `--consumer`, if it is given. */
+export async function readStacks(options: AwsOptions, alternative: string): Promise<StackContents> {
+  const { stack: names = [], consumer } = options;
+  if (names.length === 0) throw new Error(`Name the target with --stack or ${alternative}.`);
+  const { CloudFormationClient, DescribeStacksCommand } = await import('@aws-sdk/client-cloudformation');
+  const client = new CloudFormationClient(sdkConfig(clientConfigOf(options)));
+  const replies = await Promise.all(
+    [...new Set(names)].map((StackName) =>
+      client.send(new DescribeStacksCommand({ StackName })).catch((error: Error) => {
+        if (!error.message.includes('does not exist')) throw error;
+        throw new Error(`There is no stack ${StackName}. Check the name, --region and --profile.`);
+      }),
+    ),
+  );
+  const outputs = replies.flatMap(({ Stacks }) => Stacks?.[0]?.Outputs ?? []);
+  const { consumers: all, tableNames } = contentsOf(outputs.map(({ OutputValue }) => OutputValue));
+  if (tableNames.length === 0) {
+    throw new Error(
+      `${names.join(', ')} has no sqs-once outputs. Name the stack with the consumer, or ${alternative}.`,
+    );
+  }
+  const consumers = all.filter(({ name }) => consumer === undefined || name === consumer);
+  if (consumer !== undefined && consumers.length === 0) {
+    throw new Error(`There is no consumer ${consumer}. The stack has: ${namesOf(all)}.`);
+  }
+  return { consumers, tableNames };
+}
+
+/** Finds what the constructs say of themselves among the values of stack outputs. */
+export function contentsOf(outputValues: readonly unknown[]): StackContents {
+  const parts = outputValues
+    .map(parseIfJson)
+    .filter(isObject)
+    .filter(({ sqsOnce }) => sqsOnce);
+  return {
+    consumers: parts.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Required<Consumer>[],
+    tableNames: [...new Set(parts.map(({ tableName }) => String(tableName)))],
+  };
+}
+
+export async function readConsumer(options: AwsOptions): Promise<Required<Consumer>> {
+  const { consumers } = await readStacks(options, '--queue');
+  const [only] = consumers;
+  if (only && consumers.length === 1) return only;
+  if (!only) throw new Error('That stack has no consumer. Name the stack with the consumer, or --queue.');
+  throw new Error(`Choose a consumer with --consumer: ${namesOf(consumers)}.`);
+}
+
+function namesOf(consumers: readonly Consumer[]): string {
+  return consumers.map(({ name }) => name).join(', ') || 'none';
+}

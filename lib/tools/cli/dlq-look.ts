@@ -1,0 +1,102 @@
+import { clip } from '../../support/errors.js';
+import { browse, findOne } from '../operations/browse.js';
+import { type CommitState, commitStateOf } from '../operations/committed.js';
+import { toExportLine } from '../operations/export-line.js';
+import { factsOf } from '../operations/facts.js';
+import { type FailureGroup, FailureGroups } from '../operations/groups.js';
+import type { DeadLetter } from '../operations/letter.js';
+import type { ScanResult } from '../operations/scan.js';
+import { leftovers } from '../operations/tally.js';
+import { type DlqOptions, openTarget, report, scanning, selectionOf } from './dlq-target.js';
+import { withExportFile } from './export-file.js';
+import { counted, jsonLine, note, print, printable, row, shortTime, styled, table } from './terminal.js';
+
+const MOST_GROUPS = 25;
+// Fixed, so that rows can be printed as they arrive.
+const LIST_WIDTHS = [36, 20, 18, 16];
+
+const COMMIT_TEXT: Readonly<Record<CommitState, string>> = {
+  committed: 'yes; a redrive would be dropped as a duplicate',
+  'other-payload': 'yes, with another payload',
+  'not-committed': 'no',
+  unknown: 'unknown; it takes a key in the failure, and its store named by --stack or --table',
+};
+
+async function look(options: DlqOptions, onLetters: Parameters<typeof browse>[2]): Promise<ScanResult> {
+  const selection = selectionOf(options);
+  const target = await openTarget(options);
+  return scanning('Reading', (scan) => browse(target, selection, onLetters, scan));
+}
+
+/** What stayed out of sight is worth saying, but only an id that is not there is a failure to look. */
+function noteLeftovers(result: ScanResult): void {
+  report(leftovers(result).map(({ text }) => ({ text, problem: result.missing.length > 0 })));
+}
+
+function headline({ selected, read, queue }: ScanResult): string {
+  return `${selected < read ? `${selected.toLocaleString('en')} of ` : ''}${counted(read, 'dead letter')} in ${queue.name}`;
+}
+
+export async function summary(options: DlqOptions): Promise<void> {
+  const groups = new FailureGroups();
+  const result = await look(options, (letters) => {
+    for (const letter of letters) groups.add(letter);
+  });
+  const all = groups.largestFirst();
+  await print(options.json ? all.map(jsonLine) : [headline(result), ...groupTable(all)]);
+  noteLeftovers(result);
+}
+
+function groupTable(groups: readonly FailureGroup[]): string[] {
+  if (groups.length === 0) return [];
+  const rows = groups
+    .slice(0, MOST_GROUPS)
+    .map(({ count, reason, firstSeen, lastSeen, pattern, example }) => [
+      String(count).padStart(5),
+      clip(reason, 24),
+      shortTime(firstSeen),
+      shortTime(lastSeen),
+      count === 1 ? example.error : pattern,
+    ]);
+  const rest = groups.length - rows.length;
+  const footer = rest > 0 ? [`and ${counted(rest, 'smaller group')}, which --json lists`] : [];
+  return ['', ...table(['COUNT', 'REASON', 'FIRST SEEN', 'LAST SEEN', 'ERROR'], rows), ...footer];
+}
+
+export async function list(options: DlqOptions): Promise<void> {
+  const header = [styled('bold', row(['ID', 'SENT', 'REASON', 'KEY', 'ERROR'], LIST_WIDTHS))];
+  const toRow = ({ id, sentAt, reason, failure, error }: DeadLetter): string =>
+    row([id, shortTime(sentAt), clip(reason, 18), clip(failure?.key ?? '-', 16), error], LIST_WIDTHS);
+  const result = await look(options, (letters) =>
+    print(options.json ? letters.map(jsonLine) : [...header.splice(0, letters.length), ...letters.map(toRow)]),
+  );
+  if (!options.json) note(headline(result), 'dim');
+  noteLeftovers(result);
+}
+
+export async function show(id: string, options: DlqOptions): Promise<void> {
+  const target = await openTarget(options);
+  const letter = await scanning('Searching', (scan) => findOne(target, { ids: [id.trim()] }, scan));
+  const commitState = await commitStateOf(target, letter.failure?.store);
+  await print(options.json ? [jsonLine({ ...letter, commitState })] : details(letter, commitState));
+}
+
+function details(letter: DeadLetter, commitState: CommitState): string[] {
+  const cause = Object.entries({ Reason: letter.reason, Error: letter.error, Committed: COMMIT_TEXT[commitState] });
+  const facts = [...cause, ...factsOf(letter)].map(
+    ([label, value]) => `${styled('bold', printable(label).padEnd(14))} ${printable(value)}`,
+  );
+  const body = letter.body.split(/\r?\n/).map((line) => line.split('\t').map(printable).join('\t'));
+  return [...facts, '', styled('bold', 'Body'), ...body];
+}
+
+export async function exportLetters(options: DlqOptions): Promise<void> {
+  const selection = selectionOf(options);
+  const target = await openTarget(options);
+  const toLine = (letter: DeadLetter): string => jsonLine(toExportLine(letter, target.consumer.retentionSeconds));
+  const run = (write: (lines: string[]) => Promise<void> | void): Promise<ScanResult> =>
+    scanning('Exporting', (scan) => browse(target, selection, (letters) => write(letters.map(toLine)), scan));
+  const result = await (options.output ? withExportFile(options.output, run) : run(print));
+  note(`Exported ${counted(result.selected, 'dead letter')}${options.output ? ` to ${options.output}` : ''}.`);
+  report(leftovers(result));
+}

@@ -1,0 +1,22 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { devCommand } from '../dev/command.js';
+import { explain } from '../operations/explain.js';
+import { consoleCommand, dlqCommand, halfCommand, outboxCommand, sendCommand } from './commands.js';
+import { fail } from './terminal.js';
+
+// That notice is for whoever picks the SDK's version, and would bury our one-line errors.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+
+const program = new Command('sqs-once')
+  .description('Run, feed and repair exactly-once SQS consumers.')
+  .version(createRequire(import.meta.url)('sqs-once/package.json').version)
+  .addCommand(devCommand())
+  .addCommand(sendCommand())
+  .addCommand(dlqCommand())
+  .addCommand(outboxCommand())
+  .addCommand(halfCommand())
+  .addCommand(consoleCommand());
+
+await program.parseAsync().catch((error) => fail(explain(error)));

@@ -1,0 +1,60 @@
+import type { FailureGroup } from '../operations/groups.js';
+import type { DeadLetter } from '../operations/letter.js';
+import type { Pending } from '../operations/pending.js';
+import type { Selection } from '../operations/selection.js';
+import type { Remark } from '../operations/tally.js';
+
+// What the server and the page say to each other. Types alone, so that the page bundles none of the server.
+
+export interface ConsumerStatus {
+  readonly name: string;
+  readonly fifo: boolean;
+  readonly queued?: number;
+  readonly dead?: number;
+  readonly error?: string;
+}
+
+export interface Overview {
+  /** The Region or endpoint, so that nobody mistakes production for a laptop. */
+  readonly where: string;
+  readonly consumers: readonly ConsumerStatus[];
+}
+
+export interface Listing {
+  readonly total: number;
+  readonly timeline: { readonly start: number; readonly stepMs: number; readonly steps: number };
+  readonly groups: readonly (FailureGroup & { readonly perStep: readonly number[] })[];
+  /** Some of each group, newest first. */
+  readonly letters: readonly (DeadLetter & { readonly group: string })[];
+  readonly remarks: readonly Remark[];
+}
+
+export interface RedriveRequest {
+  readonly selection: Selection;
+  readonly dryRun: boolean;
+  readonly body?: string;
+  readonly to?: string;
+  readonly force?: boolean;
+  readonly outOfOrder?: boolean;
+  readonly rate?: number;
+}
+
+export interface RedriveReport {
+  readonly moving: number;
+  readonly remarks: readonly Remark[];
+  /** After a dry run: the selection that redrives just what it showed. */
+  readonly confirmed?: Selection;
+}
+
+export interface PendingListing {
+  readonly records: readonly Pending[];
+  readonly remarks: readonly Remark[];
+}
+
+export interface Progress {
+  readonly read: number;
+  readonly depth: number;
+}
+
+/** Every reply is JSON Lines: any number of `progress` lines, then a `result` or an `error`. */
+export type Reply<T> = { readonly progress: Progress } | { readonly result: T } | { readonly error: string };

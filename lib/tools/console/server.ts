@@ -1,0 +1,132 @@
+import { randomBytes, timingSafeEqual } from 'node:crypto';
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import { createRequire } from 'node:module';
+import type { AddressInfo } from 'node:net';
+import { dirname, join } from 'node:path';
+import { getRequestListener } from '@hono/node-server';
+import { type Context, Hono, type MiddlewareHandler } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { secureHeaders } from 'hono/secure-headers';
+import { stream } from 'hono/streaming';
+import { getMimeType } from 'hono/utils/mime';
+import { explain } from '../operations/explain.js';
+import { Operations, type Scope } from './operations.js';
+import type { Reply } from './protocol.js';
+import { ROUTES } from './requests.js';
+
+export interface ConsoleOptions extends Scope {
+  /** Default: a free one. */
+  readonly port?: number;
+}
+
+interface RunningConsole {
+  /** Holds the token. Whoever has it acts with this process's AWS credentials. */
+  readonly url: string;
+  /** Resolves once every message that the page was reading is visible again. */
+  stop(): Promise<void>;
+}
+
+const HOST = '127.0.0.1';
+// Room for a 1 MiB body with every character escaped, or the ids of a full queue.
+const MOST_REQUEST_BYTES = 8 * 1024 * 1024;
+const PROGRESS_EVERY_MS = 100;
+
+const HEADERS = secureHeaders({
+  strictTransportSecurity: false,
+  xFrameOptions: 'DENY',
+  contentSecurityPolicy: {
+    defaultSrc: ["'none'"],
+    scriptSrc: ["'self'"],
+    styleSrc: ["'self'"],
+    imgSrc: ["'self'"],
+    connectSrc: ["'self'"],
+    baseUri: ["'none'"],
+    formAction: ["'none'"],
+    frameAncestors: ["'none'"],
+  },
+});
+
+/** Serves the page on loopback. The token is the path's first part: a cookie would go to every local port. */
+export async function startConsole({ port = 0, ...scope }: ConsoleOptions): Promise<RunningConsole> {
+  const token = randomBytes(24).toString('base64url');
+  const operations = new Operations(scope);
+  const running = new Map<AbortController, Promise<void>>();
+
+  const app = new Hono().use(HEADERS, guard(token), bodyLimit({ maxSize: MOST_REQUEST_BYTES }));
+  app.get('/:token', (context) => context.redirect(`/${token}/`));
+  app.get('/:token/', (context) => pageFile(context, 'index.html'));
+  for (const name of ['main.js', 'style.css', 'icon.svg']) {
+    app.get(`/:token/${name}`, (context) => pageFile(context, name));
+  }
+  for (const [name, route] of Object.entries(ROUTES)) {
+    app.post(`/:token/api/${name}`, (context) =>
+      reply(context, running, async (options) => route(operations, { ...(await context.req.json()) }, options)),
+    );
+  }
+
+  const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  await once(server.listen(port, HOST), 'listening').catch((cause) => {
+    throw new Error(`The console cannot listen on port ${port} (${cause.code}). Choose another.`, { cause });
+  });
+  return {
+    url: `http://${HOST}:${(server.address() as AddressInfo).port}/${token}/`,
+    async stop(): Promise<void> {
+      server.close().closeAllConnections();
+      for (const controller of running.keys()) controller.abort();
+      await Promise.all(running.values());
+    },
+  };
+}
+
+/** Another site can point its own name at this address, or post to it from the operator's browser. */
+function guard(token: string): MiddlewareHandler {
+  const expected = Buffer.from(token);
+  return async (context, next) => {
+    context.header('Cache-Control', 'no-store');
+    const { host = '', origin } = context.req.header();
+    if (!/^(127\.0\.0\.1|localhost):\d+$/.test(host)) return context.text('This host name is not served.', 403);
+    if (origin !== undefined && origin !== `http://${host}`) return context.text('Other origins are refused.', 403);
+    const given = Buffer.from(context.req.path.split('/')[1] ?? '');
+    if (given.length === expected.length && timingSafeEqual(given, expected)) return next();
+    return context.text('Open the whole address that the command printed. It changes with each start.', 403);
+  };
+}
+
+/** Found through the package, so that the source and the built command serve the same files. */
+async function pageFile(context: Context, name: string): Promise<Response> {
+  const root = dirname(createRequire(import.meta.url).resolve('sqs-once/package.json'));
+  const text = await readFile(join(root, 'dist', 'page', name), 'utf8').catch(() => undefined);
+  if (text === undefined) return context.text('The page is not built. Run `npm run build`.', 500);
+  return context.body(text, 200, { 'Content-Type': getMimeType(name) as string });
+}
+
+/** A page that goes away stops its work, as Ctrl-C does in a terminal. */
+function reply(
+  context: Context,
+  running: Map<AbortController, Promise<void>>,
+  work: (options: Parameters<(typeof ROUTES)[string]>[2]) => Promise<unknown>,
+): Response {
+  context.header('Content-Type', 'application/jsonl; charset=utf-8');
+  return stream(context, async (output) => {
+    const controller = new AbortController();
+    const write = async (line: Reply<unknown>): Promise<void> => void (await output.writeln(JSON.stringify(line)));
+    let reportedAt = 0;
+    function onProgress(read: number, depth: number): void {
+      if (Date.now() - reportedAt < PROGRESS_EVERY_MS) return;
+      reportedAt = Date.now();
+      void write({ progress: { read, depth } });
+    }
+    output.onAbort(() => controller.abort());
+    const outcome = work({ signal: controller.signal, onProgress }).then(
+      (result) => ({ result }),
+      (error) => ({ error: explain(error) }),
+    );
+    running.set(
+      controller,
+      outcome.then(() => void running.delete(controller)),
+    );
+    await write(await outcome);
+  });
+}

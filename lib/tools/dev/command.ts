@@ -1,0 +1,30 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { parsePort } from '../cli/arguments.js';
+
+export function devCommand(): Command {
+  return new Command('dev')
+    .description('Synthesise a CDK app and run it on this machine, with no AWS account.')
+    .argument('[stack...]', 'only these stacks, and those that they depend on')
+    .option('-a, --app <command>', 'the command that runs the app, or a cdk.out directory (default: from cdk.json)')
+    .option('-c, --context <key=value>', 'a context value; repeat for several', parseContext)
+    .option(
+      '--port <port>',
+      "the services' port; Invoke and the console take the next two (default: free ones)",
+      parsePort,
+    )
+    .action(async (stacks, options) => {
+      const { serve } = await import('./serve.js').catch(explainMissingPeer);
+      await serve({ ...options, stacks });
+    });
+}
+
+function parseContext(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, key, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (!key) throw new InvalidArgumentError('Use key=value.');
+  return { ...earlier, [key]: value };
+}
+
+function explainMissingPeer(error: NodeJS.ErrnoException): never {
+  if (error.code !== 'ERR_MODULE_NOT_FOUND') throw error;
+  throw new Error(`sqs-once dev needs: npm install --save-dev aws-cdk-lib constructs esbuild (${error.message})`);
+}

@@ -1,0 +1,95 @@
+import { toError } from '../../support/errors.js';
+import type { Poller } from '../local/index.js';
+import { LocalFunction, supplySdk } from './function.js';
+import { queueUrl } from './names.js';
+import {
+  createBus,
+  createImportedQueues,
+  createQueue,
+  createRule,
+  createTable,
+  createTopic,
+  setRedrivePolicy,
+  subscribe,
+} from './provision.js';
+import { enforce, IAM_TYPES, Role } from './roles.js';
+import type { Session } from './session.js';
+import { NotRun, type Resource } from './template.js';
+import { createMapping, createSchedule, type Functions, type Schedule } from './triggers.js';
+
+export interface Skipped {
+  readonly type: string;
+  readonly path: string;
+  /** Absent if no resource of this type runs. */
+  readonly reason?: string;
+}
+
+export interface Deployment {
+  readonly tableNames: readonly string[];
+  readonly queueUrls: readonly string[];
+  readonly functions: Functions;
+  readonly mappings: readonly Poller[];
+  readonly schedules: readonly Schedule[];
+  readonly notRun: readonly Skipped[];
+}
+
+/** These have no life of their own here, and are not missing either. */
+const ABSORBED = [...IAM_TYPES, 'AWS::Lambda::Alias', 'AWS::Lambda::Version', 'AWS::CDK::Metadata'];
+const QUEUE_USERS = [...IAM_TYPES, 'AWS::SQS::Queue', 'AWS::Lambda::EventSourceMapping'];
+
+/** Creates the resources type by type, each after those that it can refer to. Nothing is started yet. */
+export async function deploy(session: Session, resources: Resource[]): Promise<Deployment> {
+  const { aws, notes, report } = session;
+  const seen = new Set(ABSORBED);
+  const skipped: Skipped[] = [];
+  const namesOf = (...types: string[]): string[] =>
+    resources.filter(({ type }) => types.includes(type)).map(({ name }) => name);
+
+  async function each<T>(type: string, create: (resource: Resource) => T | Promise<T>): Promise<T[]> {
+    seen.add(type);
+    const created: T[] = [];
+    for (const resource of resources.filter((candidate) => candidate.type === type)) {
+      try {
+        created.push(await create(resource));
+      } catch (error) {
+        if (!(error instanceof NotRun))
+          throw new Error(`${resource.path}: ${toError(error).message}`, { cause: error });
+        skipped.push({ type, path: resource.path, reason: error.message });
+      }
+    }
+    return created;
+  }
+
+  await each('AWS::DynamoDB::Table', (table) => createTable(aws, table));
+  await each('AWS::DynamoDB::GlobalTable', (table) => createTable(aws, table));
+  await each('AWS::SQS::Queue', (queue) => createQueue(aws, queue));
+  const users = resources.filter(({ type }) => QUEUE_USERS.includes(type));
+  const imported = await createImportedQueues(aws, users, namesOf('AWS::SQS::Queue'));
+  for (const name of imported) notes.add(`The queue ${name} is defined elsewhere, so an empty one stands in for it.`);
+  await each('AWS::SQS::Queue', (queue) => setRedrivePolicy(aws, queue));
+  await each('AWS::SNS::Topic', (topic) => createTopic(aws, topic));
+  await each('AWS::SNS::Subscription', ({ properties }) => subscribe(aws, properties));
+  await each('AWS::Events::EventBus', (bus) => createBus(aws, bus));
+
+  supplySdk(session);
+  const created = await each('AWS::Lambda::Function', (resource) => new LocalFunction(session, resource));
+  const functions = new Map(created.map((local) => [local.name, local]));
+  const roles = new Map(created.map((local) => [local.name, new Role(local, resources, notes)]));
+  aws.intercept(enforce(roles, report));
+
+  const mappings = await each('AWS::Lambda::EventSourceMapping', (one) => createMapping(aws, one, functions, roles));
+  const schedules: Schedule[] = [];
+  await each('AWS::Events::Rule', async (rule) => {
+    if (rule.properties.ScheduleExpression) schedules.push(createSchedule(aws, rule, functions));
+    else await createRule(aws, rule);
+  });
+
+  return {
+    tableNames: namesOf('AWS::DynamoDB::Table', 'AWS::DynamoDB::GlobalTable'),
+    queueUrls: [...namesOf('AWS::SQS::Queue'), ...imported].map((name) => queueUrl(aws.endpoint, name)),
+    functions,
+    mappings,
+    schedules,
+    notRun: [...resources.filter(({ type }) => !seen.has(type)).map(({ type, path }) => ({ type, path })), ...skipped],
+  };
+}

@@ -1,0 +1,108 @@
+import { arnOf } from '../local/identity.js';
+import { type LocalAws, ServiceError, type Wire } from '../local/index.js';
+import { queueUrl } from './names.js';
+import { NotRun, type Resource } from './template.js';
+
+const QUEUE_ARN = /"arn:aws:sqs:[\w-]+:\d+:([\w-]+(?:\.fifo)?)"/g;
+const LONGEST_FUNCTION_TIMEOUT = 900;
+const QUEUE_ATTRIBUTES = [
+  'ContentBasedDeduplication',
+  'DeduplicationScope',
+  'DelaySeconds',
+  'FifoThroughputLimit',
+  'MaximumMessageSize',
+  'MessageRetentionPeriod',
+  'ReceiveMessageWaitTimeSeconds',
+  'VisibilityTimeout',
+];
+
+/** Capacity, backups, streams and encryption make no difference here. */
+export async function createTable(aws: LocalAws, { name: TableName, properties }: Resource): Promise<void> {
+  const { AttributeDefinitions, KeySchema, LocalSecondaryIndexes, TimeToLiveSpecification } = properties;
+  await aws.call('dynamodb', 'CreateTable', {
+    TableName,
+    AttributeDefinitions,
+    KeySchema,
+    LocalSecondaryIndexes,
+    GlobalSecondaryIndexes: properties.GlobalSecondaryIndexes?.map(({ IndexName, KeySchema, Projection }: Wire) => ({
+      IndexName,
+      KeySchema,
+      Projection,
+    })),
+    BillingMode: 'PAY_PER_REQUEST',
+  });
+  if (TimeToLiveSpecification?.Enabled === true) {
+    await aws.call('dynamodb', 'UpdateTimeToLive', { TableName, TimeToLiveSpecification });
+  }
+}
+
+export async function createQueue(
+  aws: LocalAws,
+  { name, properties }: Pick<Resource, 'name' | 'properties'>,
+): Promise<void> {
+  const Attributes = textAttributes(properties, QUEUE_ATTRIBUTES);
+  if (name.endsWith('.fifo')) Attributes.FifoQueue = 'true';
+  await aws.call('sqs', 'CreateQueue', { QueueName: name, Attributes });
+}
+
+/** Stands in for the queues that these resources use and that no template defines. Resolves to their names. */
+export async function createImportedQueues(
+  aws: LocalAws,
+  users: readonly Resource[],
+  defined: readonly string[],
+): Promise<string[]> {
+  const mentions = JSON.stringify(users.map(({ properties }) => properties)).matchAll(QUEUE_ARN);
+  const names = [...new Set([...mentions].map(([, name]) => name as string))].filter((name) => !defined.includes(name));
+  for (const name of names)
+    await createQueue(aws, { name, properties: { VisibilityTimeout: LONGEST_FUNCTION_TIMEOUT } });
+  return names;
+}
+
+/** Apart from creation, since a dead-letter queue can come after its source. */
+export async function setRedrivePolicy(aws: LocalAws, { name, properties }: Resource): Promise<void> {
+  const { RedrivePolicy } = properties;
+  if (!RedrivePolicy) return;
+  await aws.call('sqs', 'SetQueueAttributes', {
+    QueueUrl: queueUrl(aws.endpoint, name),
+    Attributes: { RedrivePolicy: JSON.stringify(RedrivePolicy) },
+  });
+}
+
+export async function createTopic(aws: LocalAws, { name, properties }: Resource): Promise<void> {
+  const Attributes = textAttributes(properties, ['FifoTopic', 'ContentBasedDeduplication', 'MaximumMessageSize']);
+  await aws.call('sns', 'CreateTopic', { Name: name, Attributes });
+  for (const subscription of properties.Subscription ?? []) {
+    await subscribe(aws, { ...subscription, TopicArn: arnOf('sns', name) });
+  }
+}
+
+export async function subscribe(aws: LocalAws, properties: Wire): Promise<void> {
+  const { TopicArn, Protocol, Endpoint } = properties;
+  const Attributes = textAttributes(properties, ['RawMessageDelivery', 'FilterPolicy']);
+  await unlessRefused(aws.call('sns', 'Subscribe', { TopicArn, Protocol, Endpoint, Attributes }));
+}
+
+export async function createBus(aws: LocalAws, { name }: Resource): Promise<void> {
+  await aws.call('events', 'CreateEventBus', { Name: name });
+}
+
+export async function createRule(aws: LocalAws, { name, properties }: Resource): Promise<void> {
+  const { EventBusName, EventPattern, State, Targets } = properties;
+  const pattern = typeof EventPattern === 'string' ? EventPattern : JSON.stringify(EventPattern);
+  await unlessRefused(aws.call('events', 'PutRule', { Name: name, EventBusName, State, EventPattern: pattern }));
+  await unlessRefused(aws.call('events', 'PutTargets', { Rule: name, EventBusName, Targets }));
+}
+
+/** The local SNS and EventBridge refuse what they do not implement, and say what that is. */
+async function unlessRefused(request: Promise<unknown>): Promise<void> {
+  try {
+    await request;
+  } catch (error) {
+    throw error instanceof ServiceError ? new NotRun(error.message) : error;
+  }
+}
+
+function textAttributes(properties: Wire, names: readonly string[]): Record<string, string> {
+  const given = Object.entries(properties).filter(([name]) => names.includes(name));
+  return Object.fromEntries(given.map(([name, value]) => [name, String(value)]));
+}

@@ -1,0 +1,23 @@
+import type { MessageOutcome } from '../../consumer/outcome.js';
+import type { LocalAws } from '../local/index.js';
+import type { Processes } from './processes.js';
+
+/** `source` is the name of a function, or `cdk`. */
+export type DevEvent =
+  | { readonly type: 'outcome'; readonly source: string; readonly outcome: MessageOutcome }
+  | { readonly type: 'log'; readonly source: string; readonly line: string }
+  | { readonly type: 'failed'; readonly source: string; readonly error: Error }
+  | { readonly type: 'denied'; readonly source: string; readonly reason: string };
+
+/** What the parts of one run share. */
+export interface Session {
+  readonly aws: LocalAws;
+  /** Temporary. It holds the cloud assembly and the programs that child processes run. */
+  readonly directory: string;
+  /** Points a child process at the local services, and away from the user's credentials. */
+  readonly environment: Readonly<Record<string, string>>;
+  readonly processes: Processes;
+  /** Where this run differs from a deployment, in sentences for the user. */
+  readonly notes: Set<string>;
+  report(event: DevEvent): void;
+}

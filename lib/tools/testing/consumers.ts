@@ -1,0 +1,66 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import {
+  DEFAULT_MAX_ATTEMPTS,
+  receivesPerAttempt,
+  SPARE_RECEIVES,
+  VISIBILITY_PER_TIMEOUT,
+} from '../../consumer/defaults.js';
+import { receiveCountOf } from '../../consumer/message.js';
+import { type MessageOutcome, OUTCOME_CHANNEL } from '../../consumer/outcome.js';
+import { errorText, toError } from '../../support/errors.js';
+import { positiveInteger } from '../../support/settings.js';
+import type { LocalAws } from '../local/index.js';
+import type { Functions, LocalFunction } from './functions.js';
+import { Mailbox } from './mailbox.js';
+import type { ConsumerOptions } from './types.js';
+
+export interface Consumer extends LocalFunction {
+  readonly queue: Mailbox;
+  readonly deadLetters: Mailbox;
+  readonly batchSize: number;
+}
+
+export async function createConsumer(
+  aws: LocalAws,
+  name: string,
+  options: ConsumerOptions,
+  timeoutSeconds: number,
+): Promise<Consumer> {
+  const { handler, fifo = false } = options;
+  const batchSize = positiveInteger(options.batchSize, 'batchSize', 10);
+  const maxAttempts = positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS);
+  const deadLetters = await Mailbox.create(aws, `${name}-dead-letters`, fifo);
+  const maxReceiveCount = receivesPerAttempt(fifo, batchSize) * maxAttempts + SPARE_RECEIVES;
+  const queue = await Mailbox.create(aws, name, fifo, {
+    VisibilityTimeout: String(Math.ceil(VISIBILITY_PER_TIMEOUT * timeoutSeconds)),
+    RedrivePolicy: JSON.stringify({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount }),
+  });
+  const variables = { ONCE_CONSUMER: name, ONCE_DLQ_URL: deadLetters.url, ONCE_MAX_ATTEMPTS: String(maxAttempts) };
+  return { name, handler, variables, queue, deadLetters, batchSize };
+}
+
+/** Delivers one batch and settles it as Lambda would. Undefined if no message was ready. */
+export async function deliver(
+  aws: LocalAws,
+  functions: Functions,
+  consumer: Consumer,
+): Promise<MessageOutcome[] | undefined> {
+  const event = consumer.queue.receive(consumer.batchSize);
+  if (!event) return undefined;
+  const reported: MessageOutcome[] = [];
+  const listener = (outcome: unknown): void => void reported.push(outcome as MessageOutcome);
+  subscribe(OUTCOME_CHANNEL, listener);
+  const result = await functions.run(consumer, event).finally(() => unsubscribe(OUTCOME_CHANNEL, listener));
+  if (result === 'crashed') return [];
+  aws.settleEvent(event, result, { reportBatchItemFailures: true });
+  if (reported.length > 0 || !('error' in result)) return reported;
+  // Without this, a handler that fails before it reaches its messages would leave no trace of why.
+  return event.Records.map((record) => ({
+    consumer: consumer.name,
+    messageId: record.messageId,
+    attempt: receiveCountOf(record),
+    outcome: 'retried',
+    reason: 'InvocationFailed',
+    error: errorText(toError(result.error)),
+  }));
+}

@@ -1,0 +1,84 @@
+import { ID_ATTRIBUTE } from '../../message/attributes.js';
+import { tableNameOf } from '../local/dynamodb/table-operations.js';
+import type { ServiceRequest, Wire } from '../local/index.js';
+import type { Watcher } from './functions.js';
+import type { Table } from './tables.js';
+
+/**
+ * A request, named so that another run can find it. Concurrent requests come in any order, so `name` says what it
+ * touches. Random keys and shifting batches change that too, and then only `place` among its kind is left.
+ */
+export interface Step {
+  readonly name: string;
+  readonly place: string;
+}
+
+export interface Crash {
+  readonly when: 'before' | 'after';
+  readonly at: (step: Step) => boolean;
+}
+
+const WRITES = ['PutItem', 'UpdateItem', 'DeleteItem', 'BatchWriteItem', 'TransactWriteItems'];
+
+/** Follows one run of a scenario, and cuts it off once if it is given a crash. */
+export class Trace {
+  readonly steps: Step[] = [];
+  /** The variables of the tables that a handler has written to. */
+  readonly written = new Set<string>();
+  crashedAt: Step | undefined;
+  tables: ReadonlyMap<string, Table> = new Map();
+  readonly #counts = new Map<string, number>();
+
+  constructor(private readonly crash?: Crash) {}
+
+  readonly watcher: Watcher = async (sandbox, request, next) => {
+    // Clients cache these, so they come and go between runs. They change nothing.
+    if (request.operation.startsWith('Describe')) return next();
+    const touched = this.#touchedBy(request);
+    const kind = `${request.operation} by ${sandbox.functionName}`;
+    const step = {
+      name: this.#numbered(`${kind} on ${list(touched.map(({ resource, subject }) => `${resource} ${subject}`))}`),
+      place: this.#numbered(`${kind} to ${list(touched.map(({ resource }) => resource))}`),
+    };
+    this.steps.push(step);
+
+    const crashes = !this.crashedAt && this.crash?.at(step);
+    if (crashes) this.crashedAt = step;
+    if (crashes && this.crash?.when === 'before') sandbox.dead = true;
+    try {
+      const reply = await next();
+      if (WRITES.includes(request.operation)) for (const { resource } of touched) this.written.add(resource);
+      return reply;
+    } finally {
+      if (crashes) sandbox.dead = true;
+    }
+  };
+
+  #numbered(text: string): string {
+    const count = (this.#counts.get(text) ?? 0) + 1;
+    this.#counts.set(text, count);
+    return count === 1 ? text : `${text} (call ${count})`;
+  }
+
+  #touchedBy({ service, input }: ServiceRequest): { resource: string; subject: string }[] {
+    if (service !== 'dynamodb') {
+      const entries: Wire[] = input.Entries ?? input.PublishBatchRequestEntries ?? [input];
+      return entries.map((entry) => ({
+        resource: String(input.QueueUrl ?? input.TopicArn ?? entry.EventBusName ?? service).replace(/.*[/:]/, ''),
+        subject: entry.MessageAttributes?.[ID_ATTRIBUTE]?.StringValue ?? entry.MessageDeduplicationId ?? '',
+      }));
+    }
+    const actions: Wire[] =
+      input.TransactItems?.flatMap(Object.values) ??
+      (input.RequestItems ? Object.keys(input.RequestItems).map((TableName) => ({ TableName })) : [input]);
+    return actions.map(({ TableName, Key, Item }) => {
+      const [variable, table] = [...this.tables].find(([, { name }]) => name === tableNameOf(TableName)) ?? [];
+      const key = table?.keyNames.flatMap((name) => Object.values((Key ?? Item)?.[name] ?? {})) ?? [];
+      return { resource: variable ?? TableName, subject: key.map((part) => JSON.stringify(part)).join(' ') };
+    });
+  }
+}
+
+function list(texts: readonly string[]): string {
+  return [...new Set(texts.map((text) => text.trim()))].sort().join(', ');
+}

@@ -1,0 +1,144 @@
+import { VISIBILITY_PER_TIMEOUT } from '../../consumer/defaults.js';
+import type { MessageOutcome } from '../../consumer/outcome.js';
+import { clip, errorText, toError } from '../../support/errors.js';
+import { type Crash, type Step, Trace } from './crash-points.js';
+import { type Collection, differences, readEndState } from './end-state.js';
+import { openHarness, timeoutOf } from './harness.js';
+import type { Harness, HarnessOptions } from './types.js';
+
+export interface CrashTestOptions extends HarnessOptions {
+  /** Left out of the comparison: a field at any depth (`'createdAt'`), one table's (`'ORDERS_TABLE.id'`), or a whole table or destination. */
+  readonly ignore?: readonly string[];
+}
+
+export interface CrashReport {
+  /** Each point at which a run was cut off. */
+  readonly crashPoints: readonly string[];
+  readonly failures: readonly { readonly crashPoint: string; readonly differences: readonly string[] }[];
+  /** Points at a request that did not come again, such as a retry after a chance conflict. */
+  readonly unreached: readonly string[];
+}
+
+type Scenario = (harness: Harness) => unknown;
+
+const MAX_LISTED = 10;
+const MAX_LINE = 500;
+
+export class CrashTestError extends Error {
+  override readonly name = 'CrashTestError';
+
+  constructor(readonly report: CrashReport) {
+    const { failures, crashPoints } = report;
+    const details = failures.map(({ crashPoint, differences }) => `Crash ${crashPoint}:\n${bullets(differences)}`);
+    super(
+      [
+        `${failures.length} of ${crashPoints.length} crash points left a wrong end state.`,
+        ...firstOf(details),
+        'Make every write and send through `tx`. If a field may rightly differ after a retry, list it in `ignore`.',
+      ].join('\n\n'),
+    );
+  }
+}
+
+/**
+ * Runs `scenario` on a fresh harness and drains it: undisturbed, and then with a crash before and after each request
+ * that its handlers make. Rejects with a `CrashTestError` if any run ends with other items or messages.
+ */
+export async function crashTest(options: CrashTestOptions, scenario: Scenario): Promise<CrashReport> {
+  if (options.ignore !== undefined && !Array.isArray(options.ignore)) throw new Error('`ignore` must be an array.');
+  const { steps, expected } = await undisturbed(options, scenario);
+  const crashPoints: string[] = [];
+  const failures: CrashReport['failures'][number][] = [];
+  const unreached: string[] = [];
+
+  async function crashAt(step: Step, when: Crash['when']): Promise<void> {
+    for (const by of ['name', 'place'] as const) {
+      const trace = new Trace({ when, at: (candidate) => candidate[by] === step[by] });
+      const found = await run(options, scenario, trace).then(
+        ({ state }) => differences(expected, state),
+        (error) => (trace.crashedAt ? [`The scenario threw ${errorText(toError(error))}`] : Promise.reject(error)),
+      );
+      if (!trace.crashedAt) continue;
+      const crashPoint = `${when} ${trace.crashedAt.name}`;
+      crashPoints.push(crashPoint);
+      if (found.length > 0) failures.push({ crashPoint, differences: found });
+      return;
+    }
+    unreached.push(`${when} ${step.name}`);
+  }
+
+  for (const step of steps) {
+    await crashAt(step, 'before');
+    await crashAt(step, 'after');
+  }
+  const report = { crashPoints, failures, unreached };
+  if (failures.length > 0) throw new CrashTestError(report);
+  if (crashPoints.length === 0) throw new Error('The scenario tests nothing: none of its requests came a second time.');
+  return report;
+}
+
+async function undisturbed(
+  options: CrashTestOptions,
+  scenario: Scenario,
+): Promise<{ steps: Step[]; expected: Collection[] }> {
+  const first = new Trace();
+  const { state, outcomes } = await run(options, scenario, first);
+  const hasEffect = state.some(({ kind, name, rows }) =>
+    kind === 'table' ? first.written.has(name) : kind === 'published' && rows.length > 0,
+  );
+  if (!hasEffect) {
+    const errors = [...new Set(outcomes.flatMap(({ consumer, error }) => (error ? `${consumer}: ${error}` : [])))];
+    const advice =
+      errors.length > 0 ? `Its messages failed:\n${bullets(errors)}` : 'Send a message that commits, or ignore less.';
+    throw new Error(`The scenario tests nothing: no handler wrote to a compared table or published. ${advice}`);
+  }
+
+  // As late as a redelivery, so that even a timestamp in minutes shows here, and is not blamed on a crash.
+  const second = new Trace();
+  const late: Scenario = (harness) => {
+    harness.aws.clock.advance(VISIBILITY_PER_TIMEOUT * timeoutOf(options) * 1000);
+    return scenario(harness);
+  };
+  const unstable = differences(state, (await run(options, late, second)).state);
+  if (unstable.length > 0) {
+    throw new Error(
+      `Two runs without a crash ended differently, so there is nothing to compare with:\n${bullets(unstable)}\n` +
+        "List timestamps and random ids in `ignore`, as in ignore: ['createdAt']. If the order of messages matters, " +
+        'drain between them. Reset whatever the handler keeps in memory at the start of the scenario.',
+    );
+  }
+  // The second run's, since the first has filled the caches that later runs share.
+  return { steps: second.steps, expected: state };
+}
+
+async function run(
+  options: CrashTestOptions,
+  scenario: Scenario,
+  trace: Trace,
+): Promise<{ state: Collection[]; outcomes: MessageOutcome[] }> {
+  const { harness, tables } = await openHarness(options, trace.watcher);
+  trace.tables = tables.byVariable;
+  const outcomes: MessageOutcome[] = [];
+  const drain = async (): Promise<MessageOutcome[]> => {
+    const drained = await harness.drain();
+    for (const outcome of drained) outcomes.push(outcome);
+    return drained;
+  };
+  try {
+    await scenario({ ...harness, drain });
+    await drain();
+    return { state: await readEndState(harness, tables, options, options.ignore ?? []), outcomes };
+  } finally {
+    await harness.stop();
+  }
+}
+
+function firstOf(texts: readonly string[]): readonly string[] {
+  return texts.length > MAX_LISTED ? [...texts.slice(0, MAX_LISTED), `and ${texts.length - MAX_LISTED} more`] : texts;
+}
+
+function bullets(lines: readonly string[]): string {
+  return firstOf(lines)
+    .map((line) => `  - ${clip(line, MAX_LINE)}`)
+    .join('\n');
+}

@@ -1,0 +1,76 @@
+import type { MessageOutcome } from '../../consumer/outcome.js';
+import { sweeperHandler } from '../../outbox/sweeper.js';
+import { OUTBOX_QUEUE } from '../../store/keys.js';
+import type { StoredRecord } from '../../store/records.js';
+import type { LocalAws } from '../local/index.js';
+import { type Consumer, deliver } from './consumers.js';
+import type { Functions, LocalFunction } from './functions.js';
+import type { Tables } from './tables.js';
+
+interface Drainable {
+  readonly aws: LocalAws;
+  readonly functions: Functions;
+  readonly tables: Tables;
+  readonly consumers: readonly Consumer[];
+  /** By the queue of the `due` index that each works on. */
+  readonly checkers: ReadonlyMap<string, LocalFunction>;
+}
+
+const SWEEPER: LocalFunction = { name: 'sweeper', handler: sweeperHandler };
+const MAX_SWEEPS = 5;
+// Both only stop a chain of messages that never ends.
+const BASE_ROUNDS = 500;
+const ROUNDS_PER_MESSAGE = 100;
+
+export async function drain(system: Drainable): Promise<MessageOutcome[]> {
+  const { aws, functions, consumers } = system;
+  const outcomes: MessageOutcome[] = [];
+  const sweeps = new Map<string, number>();
+  const maxRounds = consumers.reduce((sum, { queue }) => sum + ROUNDS_PER_MESSAGE * queue.sentByTest, BASE_ROUNDS);
+
+  for (let round = 0; round < maxRounds; round++) {
+    let delivered = false;
+    for (const consumer of consumers) {
+      const batch = await deliver(aws, functions, consumer);
+      outcomes.push(...(batch ?? []));
+      delivered ||= batch !== undefined;
+    }
+    if (delivered) continue;
+
+    const chores = await choresOf(system);
+    const times = [...consumers.map(({ queue }) => aws.nextVisibleAt(queue.url)), ...chores.map(({ at }) => at)];
+    const next = times.reduce<number>((soonest, time = Infinity) => Math.min(soonest, time), Infinity);
+    if (next === Infinity) return outcomes;
+    aws.clock.advance(Math.max(0, next - aws.clock.now()));
+
+    const due = chores.filter(({ at }) => at <= aws.clock.now());
+    for (const { record } of due) if (record.outbox) countSweep(sweeps, record);
+    for (const worker of new Set(due.map(({ worker }) => worker))) {
+      const result = await functions.run(worker, {});
+      if (result !== 'crashed' && 'error' in result) throw result.error;
+    }
+  }
+  throw new Error(`Messages still arrive after ${maxRounds} rounds. Do the handlers publish to each other in a loop?`);
+}
+
+interface Chore {
+  readonly record: StoredRecord;
+  readonly worker: LocalFunction;
+  readonly at: number;
+}
+
+/** Nobody here works on a parked half message, or on one whose producer has no `checkBack`. */
+async function choresOf({ tables, checkers }: Drainable): Promise<Chore[]> {
+  return (await tables.waiting()).flatMap((record) => {
+    const queue = String(record.dueShard).replace(/#\d+$/, '');
+    const worker = queue === OUTBOX_QUEUE ? SWEEPER : checkers.get(queue);
+    // A second late, as no schedule is exact either.
+    return worker ? [{ record, worker, at: Number(record.dueAt) + 1000 }] : [];
+  });
+}
+
+function countSweep(sweeps: Map<string, number>, { pk, lastError }: StoredRecord): void {
+  const count = sweeps.get(pk) ?? 0;
+  if (count === MAX_SWEEPS) throw new Error(`The outbox of ${pk} is unsent after ${count} sweeps. ${lastError ?? ''}`);
+  sweeps.set(pk, count + 1);
+}

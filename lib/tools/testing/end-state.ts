@@ -1,0 +1,95 @@
+import { inspect } from 'node:util';
+import { groupBy } from '../../support/lists.js';
+import type { Values } from '../../transaction/types.js';
+import { STORE_VARIABLE, type Tables } from './tables.js';
+import type { Harness, HarnessOptions, SeenMessage } from './types.js';
+
+/** A table's items or a queue's messages, in no order. */
+export interface Collection {
+  readonly kind: 'table' | 'published' | 'dead letters';
+  readonly name: string;
+  readonly keyNames: readonly string[];
+  readonly rows: readonly Values[];
+}
+
+/** The store is left out: it holds times and counts of tries, which a crash rightly changes. */
+export async function readEndState(
+  harness: Harness,
+  tables: Tables,
+  options: HarnessOptions,
+  ignore: readonly string[],
+): Promise<Collection[]> {
+  const consumers = Object.keys(options.consumers ?? {});
+  const compared = (name: string): boolean => name !== STORE_VARIABLE && !ignore.includes(name);
+  const strip = <Value>(name: string, value: Value): Value =>
+    without(value, (field) => ignore.includes(field) || ignore.includes(`${name}.${field}`)) as Value;
+  const ofMessages = (kind: Collection['kind'], name: string, messages: readonly SeenMessage[]): Collection => ({
+    kind,
+    name,
+    keyNames: ['id'],
+    rows: messages.map(({ id, body }) => ({ ...strip(name, { id }), body: strip(name, body) })),
+  });
+
+  const state: Collection[] = [];
+  for (const [name, { keyNames }] of tables.byVariable) {
+    if (compared(name)) state.push({ kind: 'table', name, keyNames, rows: strip(name, await tables.items(name)) });
+  }
+  for (const name of [...consumers, ...Object.keys(options.destinations ?? {})].filter(compared)) {
+    state.push(ofMessages('published', name, harness.published(name)));
+  }
+  return [...state, ...consumers.map((name) => ofMessages('dead letters', name, harness.deadLetters(name)))];
+}
+
+function without(value: unknown, ignored: (field: string) => boolean): unknown {
+  if (Array.isArray(value)) return value.map((element) => without(element, ignored));
+  if (typeof value !== 'object' || value === null || value instanceof Set || ArrayBuffer.isView(value)) return value;
+  const kept = Object.entries(value).filter(([field]) => !ignored(field));
+  return Object.fromEntries(kept.map(([field, inner]) => [field, without(inner, ignored)]));
+}
+
+/** One line for each way in which `actual` departs from `expected`. */
+export function differences(expected: readonly Collection[], actual: readonly Collection[]): string[] {
+  return expected.flatMap(({ kind, name, keyNames, rows }, at) => {
+    const label = { table: name, published: `published to ${name}`, 'dead letters': `dead letters of ${name}` }[kind];
+    const actualRows = actual[at]?.rows ?? [];
+    const keyOf = (row: Values): string => show(Object.fromEntries(keyNames.map((key) => [key, row[key]])));
+    const unmatched = [
+      ...surplus(rows, actualRows).map((row) => ({ row, missing: true })),
+      ...surplus(actualRows, rows).map((row) => ({ row, missing: false })),
+    ];
+    return groupBy(unmatched, ({ row }) => keyOf(row)).flatMap((group) => {
+      const [first, second] = group;
+      if (group.length === 2 && first?.missing && second && !second.missing) {
+        return changes(first.row, second.row, []).map((change) => `${label} ${keyOf(first.row)}: ${change}`);
+      }
+      return group.map(({ row, missing }) => `${label}: ${missing ? 'missing' : 'extra'} ${show(row)}`);
+    });
+  });
+}
+
+/** The rows that `others` lacks, or has fewer times. */
+function surplus(rows: readonly Values[], others: readonly Values[]): Values[] {
+  const counts = new Map(groupBy(others.map(show), (text) => text).map((copies) => [copies[0], copies.length]));
+  return rows.filter((row) => {
+    const text = show(row);
+    const left = counts.get(text) ?? 0;
+    counts.set(text, left - 1);
+    return left <= 0;
+  });
+}
+
+function changes(expected: unknown, actual: unknown, path: readonly string[]): string[] {
+  if (show(expected) === show(actual)) return [];
+  if (!isMap(expected) || !isMap(actual)) return [`${path.join('.')} is ${show(actual)}, not ${show(expected)}`];
+  return Object.keys({ ...expected, ...actual }).flatMap((key) => changes(expected[key], actual[key], [...path, key]));
+}
+
+function isMap(value: unknown): value is Values {
+  return Object.prototype.toString.call(value) === '[object Object]';
+}
+
+/** Complete and sorted, so that equal values, sets included, give equal text. */
+function show(value: unknown): string {
+  const whole = { depth: null, maxArrayLength: null, maxStringLength: null };
+  return inspect(value, { ...whole, sorted: true, compact: true, breakLength: Infinity });
+}

@@ -1,0 +1,121 @@
+import { halfQueue } from '../../store/keys.js';
+import { positiveNumber } from '../../support/settings.js';
+import { type LocalAws, startLocalAws } from '../local/index.js';
+import { type Consumer, createConsumer } from './consumers.js';
+import { createOutlet, type Outlet, publishedTo } from './destinations.js';
+import { drain } from './drain.js';
+import { localVariables, setVariables, type Variables } from './environment.js';
+import { Functions, type LocalFunction, type Watcher } from './functions.js';
+import { oncePerId } from './mailbox.js';
+import { named } from './names.js';
+import { divertAwsRequests } from './network.js';
+import { Tables } from './tables.js';
+import type { Harness, HarnessOptions } from './types.js';
+
+/** Runs your handlers on local services. Until `stop()`, the process's AWS requests go there and nowhere else. */
+export async function startHarness(options: HarnessOptions): Promise<Harness> {
+  return (await openHarness(options)).harness;
+}
+
+export function timeoutOf({ timeoutSeconds }: HarnessOptions): number {
+  return positiveNumber(timeoutSeconds, 'timeoutSeconds', 30);
+}
+
+export async function openHarness(
+  options: HarnessOptions,
+  watcher?: Watcher,
+): Promise<{ harness: Harness; tables: Tables }> {
+  checkHandlers(options);
+  const timeoutSeconds = timeoutOf(options);
+  const aws = await startLocalAws();
+  const functions = new Functions(aws, { timeoutSeconds, verbose: options.verbose ?? false, watcher });
+  const undos: (() => void)[] = [];
+  const stop = async (): Promise<void> => {
+    await functions.stop();
+    for (const undo of undos.splice(0).reverse()) undo();
+    await aws.stop();
+  };
+
+  try {
+    undos.push(divertAwsRequests(aws.endpoint));
+    const given = { ...process.env, ...options.env };
+    undos.push(setVariables(localVariables(aws)));
+    const tables = new Tables(aws);
+    await tables.create(options.tables ?? {}, given);
+    const { consumers, outlets } = await createQueues(aws, options);
+    undos.push(setVariables(resourceVariables(options, tables, outlets)));
+    const { producers, checkers } = producersOf(options);
+
+    const harness: Harness = {
+      aws,
+      stop,
+      logs: functions.logs,
+      send: async (name, body, sendOptions = {}) => named(consumers, 'consumer', name).queue.send(body, sendOptions),
+      async invoke(name, event = {}) {
+        for (;;) {
+          const result = await functions.run(named(producers, 'producer', name), event);
+          if (result !== 'crashed') return 'error' in result ? Promise.reject(result.error) : result.response;
+          // A caller that hears nothing waits out the timeout, and calls again.
+          aws.clock.advance(timeoutSeconds * 1000 + 1000);
+        }
+      },
+      drain: () => drain({ aws, functions, tables, consumers: [...consumers.values()], checkers }),
+      put: (table, ...items) => tables.put(table, items),
+      items: (table) => tables.items(table),
+      published: (name) => publishedTo(named(outlets, 'destination', name)),
+      deadLetters: (name) => oncePerId(named(consumers, 'consumer', name).deadLetters.messages()),
+    };
+    return { harness, tables };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function checkHandlers({ consumers = {}, producers = {} }: HarnessOptions): void {
+  for (const [name, entry] of [...Object.entries(consumers), ...Object.entries(producers)]) {
+    if (typeof entry?.handler !== 'function') throw new Error(`"${name}" needs its Lambda handler: { handler }.`);
+  }
+}
+
+async function createQueues(
+  aws: LocalAws,
+  options: HarnessOptions,
+): Promise<{ consumers: Map<string, Consumer>; outlets: Map<string, Outlet> }> {
+  const consumers = new Map<string, Consumer>();
+  const outlets = new Map<string, Outlet>();
+  for (const [name, consumerOptions] of Object.entries(options.consumers ?? {})) {
+    const consumer = await createConsumer(aws, name, consumerOptions, timeoutOf(options));
+    consumers.set(name, consumer);
+    outlets.set(name, { mailbox: consumer.queue, destination: { queueUrl: consumer.queue.url } });
+  }
+  for (const [name, kind] of Object.entries(options.destinations ?? {})) {
+    if (consumers.has(name))
+      throw new Error(`Consumer "${name}" is a destination already. Remove it from \`destinations\`.`);
+    outlets.set(name, await createOutlet(aws, name, kind));
+  }
+  return { consumers, outlets };
+}
+
+function resourceVariables({ env = {} }: HarnessOptions, tables: Tables, outlets: Map<string, Outlet>): Variables {
+  const destinations = Object.fromEntries([...outlets].map(([name, { destination }]) => [name, destination]));
+  return Object.fromEntries([
+    ['ONCE_DESTINATIONS', JSON.stringify(destinations)],
+    ...[...tables.byVariable].map(([variable, { name }]) => [variable, name]),
+    ...Object.entries(env).map(([variable, value]) => [
+      variable,
+      typeof value === 'object' ? named(outlets, 'destination', value.queueUrlOf).mailbox.url : value,
+    ]),
+  ]);
+}
+
+function producersOf(options: HarnessOptions): Record<'producers' | 'checkers', Map<string, LocalFunction>> {
+  const producers = new Map<string, LocalFunction>();
+  const checkers = new Map<string, LocalFunction>();
+  for (const [name, { handler, checkBack }] of Object.entries(options.producers ?? {})) {
+    const variables = { ONCE_PRODUCER: name };
+    producers.set(name, { name, handler, variables });
+    if (checkBack) checkers.set(halfQueue(name), { name: `${name}-check-back`, handler: checkBack, variables });
+  }
+  return { producers, checkers };
+}

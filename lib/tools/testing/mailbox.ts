@@ -1,0 +1,117 @@
+import { hash, randomUUID } from 'node:crypto';
+import type { SQSEvent, SQSRecordAttributes } from 'aws-lambda';
+import { attributesOf } from '../../consumer/message.js';
+import {
+  type Attribute,
+  attributeValue,
+  FAILURE_ATTRIBUTE,
+  ID_ATTRIBUTE,
+  isBinary,
+  sendersAttributes,
+  unfold,
+} from '../../message/attributes.js';
+import { parseIfJson } from '../../message/json.js';
+import { isFifo } from '../../message/limits.js';
+import { groupBy } from '../../support/lists.js';
+import type { LocalAws, PeekedMessage, Wire } from '../local/index.js';
+import type { SeenDeadLetter, SeenMessage, SendOptions } from './types.js';
+
+const RETENTION_SECONDS = 14 * 86_400;
+
+/** A local queue that remembers what has passed through it. */
+export class Mailbox {
+  /** SQS's id → the id that the handler sees, for the messages that the test itself sent. */
+  readonly #sentByTest = new Map<string, string>();
+  readonly #arrived = new Map<string, SeenDeadLetter>();
+
+  private constructor(
+    private readonly aws: LocalAws,
+    readonly queueName: string,
+    readonly url: string,
+    readonly arn: string,
+  ) {}
+
+  static async create(aws: LocalAws, name: string, fifo: boolean, attributes: Wire = {}): Promise<Mailbox> {
+    const QueueName = `${name.replaceAll(/[^\w-]/g, '_')}${fifo ? '.fifo' : ''}`;
+    const { QueueUrl } = await aws.call('sqs', 'CreateQueue', {
+      QueueName,
+      Attributes: { ...attributes, MessageRetentionPeriod: `${RETENTION_SECONDS}`, ...(fifo && { FifoQueue: 'true' }) },
+    });
+    const { Attributes } = await aws.call('sqs', 'GetQueueAttributes', { QueueUrl, AttributeNames: ['QueueArn'] });
+    return new Mailbox(aws, QueueName, QueueUrl, Attributes.QueueArn);
+  }
+
+  get sentByTest(): number {
+    return this.#sentByTest.size;
+  }
+
+  async send(body: unknown, { groupId, attributes = {} }: SendOptions): Promise<void> {
+    const fifo = isFifo(this.url);
+    const { MessageId } = await this.aws.call('sqs', 'SendMessage', {
+      QueueUrl: this.url,
+      MessageBody: typeof body === 'string' ? body : JSON.stringify(body),
+      MessageAttributes: Object.fromEntries(Object.entries(attributes).map(([name, value]) => [name, toWire(value)])),
+      MessageGroupId: groupId ?? (fifo ? 'test' : undefined),
+      // A repeated send is there to test the handler, so SQS must not drop it.
+      MessageDeduplicationId: fifo ? randomUUID() : undefined,
+    });
+    // SQS's ids depend on all that went before. Keys and outgoing ids can derive from them, and must survive a crash.
+    this.#sentByTest.set(MessageId, hash('md5', `${this.queueName} ${this.#sentByTest.size}`));
+  }
+
+  receive(batchSize: number): SQSEvent | undefined {
+    const event = this.aws.receiveEvent({ queueUrl: this.url, batchSize });
+    for (const record of event?.Records ?? []) {
+      const stableId = this.#sentByTest.get(record.messageId);
+      if (stableId) record.messageId = stableId;
+      else this.#arrived.set(record.messageId, toSeen(record.body, attributesOf(record), record.attributes));
+    }
+    return event;
+  }
+
+  /** All that has arrived, but for the test's own messages. */
+  messages(): SeenDeadLetter[] {
+    for (const message of this.aws.peek(this.url)) {
+      if (!this.#sentByTest.has(message.MessageId)) this.#arrived.set(message.MessageId, fromPeeked(message));
+    }
+    return [...this.#arrived.values()];
+  }
+}
+
+export function oncePerId<Message extends SeenMessage>(messages: readonly Message[]): Message[] {
+  return groupBy(messages, ({ id }) => id ?? randomUUID()).map(([first]) => first as Message);
+}
+
+function toWire(value: string | number | Uint8Array): Wire {
+  if (value instanceof Uint8Array) return { DataType: 'Binary', BinaryValue: Buffer.from(value).toString('base64') };
+  return { DataType: typeof value === 'number' ? 'Number' : 'String', StringValue: String(value) };
+}
+
+function fromPeeked({ Body, Attributes, MessageAttributes = {} }: PeekedMessage): SeenDeadLetter {
+  const attributes = unfold(
+    Object.entries(MessageAttributes).map(([name, { DataType, StringValue, BinaryValue }]) => ({
+      name,
+      type: DataType,
+      value: StringValue ?? BinaryValue ?? '',
+    })),
+  );
+  return toSeen(Body, attributes, Attributes);
+}
+
+function toSeen(text: string, attributes: readonly Attribute[], system: Partial<SQSRecordAttributes>): SeenDeadLetter {
+  const failure = attributeValue(attributes, FAILURE_ATTRIBUTE);
+  // In a message that the redrive policy moved, the deduplication id is SQS's own.
+  const deduplicationId = system.DeadLetterQueueSourceArn ? undefined : system.MessageDeduplicationId;
+  const json = parseIfJson(text);
+  return {
+    id: attributeValue(attributes, ID_ATTRIBUTE) ?? deduplicationId,
+    body: json === undefined ? text : json,
+    attributes: Object.fromEntries(sendersAttributes(attributes).map((one) => [one.name, plainValue(one)])),
+    groupId: system.MessageGroupId,
+    ...(failure && { failure: JSON.parse(failure) }),
+  };
+}
+
+function plainValue(attribute: Attribute): string | Uint8Array {
+  return isBinary(attribute) ? new Uint8Array(Buffer.from(attribute.value, 'base64')) : attribute.value;
+}

@@ -1,0 +1,80 @@
+import type { CreateTableInput } from '@aws-sdk/client-dynamodb';
+import type { MessageOutcome } from '../../consumer/outcome.js';
+import type { Failure } from '../../message/dead-letter.js';
+import type { Values } from '../../transaction/types.js';
+import type { LocalAws } from '../local/index.js';
+
+/** A Lambda handler, whatever its event and context. */
+export type Handler = (event: never, context: never) => unknown;
+
+/** The partition key and then the sort key, as in `{ id: 'S' }`. A table with indexes takes CreateTable's input. */
+export type TableShape = Readonly<Record<string, 'S' | 'N' | 'B'>> | Omit<CreateTableInput, 'TableName'>;
+
+export type DestinationKind = 'queue' | 'fifo-queue' | 'topic' | 'fifo-topic' | 'bus';
+
+export interface ConsumerOptions {
+  readonly handler: Handler;
+  readonly fifo?: boolean;
+  /** Default 10. */
+  readonly batchSize?: number;
+  /** Default 8. */
+  readonly maxAttempts?: number;
+}
+
+export interface HarnessOptions {
+  /** By name. Each gets a queue and a DLQ, and its queue is a destination of that name. */
+  readonly consumers?: Readonly<Record<string, ConsumerOptions>>;
+  /** By name. `checkBack` is the producer's `checkBackHandler`, which `drain` runs when a check is due. */
+  readonly producers?: Readonly<Record<string, { readonly handler: Handler; readonly checkBack?: Handler }>>;
+  /** By the environment variable that holds the table's name. A variable that is set already keeps its value. */
+  readonly tables?: Readonly<Record<string, TableShape>>;
+  /** The destinations that are not consumers here. */
+  readonly destinations?: Readonly<Record<string, DestinationKind>>;
+  /** More variables. `{ queueUrlOf: name }` is the URL of a consumer's or a destination's queue. */
+  readonly env?: Readonly<Record<string, string | { readonly queueUrlOf: string }>>;
+  /** Each function's timeout. Default 30. */
+  readonly timeoutSeconds?: number;
+  /** Lets the handlers print. By default their output only goes to `logs`. */
+  readonly verbose?: boolean;
+}
+
+export interface SendOptions {
+  /** On a FIFO queue, messages without one share a group. */
+  readonly groupId?: string;
+  readonly attributes?: Readonly<Record<string, string | number | Uint8Array>>;
+}
+
+export interface SeenMessage {
+  /** Its `once.id` or FIFO deduplication id. Copies that share one are listed once. */
+  readonly id?: string;
+  /** Parsed, if it is JSON. */
+  readonly body: unknown;
+  readonly attributes: Readonly<Record<string, string | Uint8Array>>;
+  readonly groupId?: string;
+}
+
+export interface SeenDeadLetter extends SeenMessage {
+  /** Absent if the queue's redrive policy moved the message. */
+  readonly failure?: Failure;
+}
+
+export interface Harness {
+  /** Queues a message. A string goes as it is, anything else as JSON. */
+  send(consumer: string, body: unknown, options?: SendOptions): Promise<void>;
+  /** Invokes a producer's handler, and settles as it does. */
+  invoke(producer: string, event?: unknown): Promise<unknown>;
+  /** Runs consumers, sweeper and checks until nothing is left, skipping every wait. Resolves to each delivery's outcome. */
+  drain(): Promise<MessageOutcome[]>;
+  put(table: string, ...items: Values[]): Promise<void>;
+  /** Sorted by key. */
+  items(table: string): Promise<Values[]>;
+  /** What the handlers have sent there, consumed or not. */
+  published(destination: string): SeenMessage[];
+  deadLetters(consumer: string): SeenDeadLetter[];
+  /** What the handlers have printed. */
+  readonly logs: readonly string[];
+  /** The local services, to inject faults or move the clock. */
+  readonly aws: LocalAws;
+  /** Closes the services and restores the environment. */
+  stop(): Promise<void>;
+}

@@ -1,0 +1,94 @@
+import { once } from 'node:events';
+import { parseArgs } from 'node:util';
+import { fail, styled, table } from '../../lib/tools/cli/terminal.js';
+import { audit, type Order, requireBalance } from './books.js';
+import { Stage, say } from './stage.js';
+
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+const { values: options } = parseArgs({ options: { console: { type: 'boolean' } } });
+
+const STOCK = { mug: 20, lamp: 1 };
+const mugs = (orderId: string, accountId: string, quantity: number): Order => {
+  return { orderId, accountId, sku: 'mug', quantity, cents: quantity * 900 };
+};
+const plain = mugs('A-1', 'ada', 2);
+const malformed = mugs('A-2', 'bob', 1);
+const outOfStock = { orderId: 'A-3', accountId: 'bob', sku: 'lamp', quantity: 5, cents: 20_000 };
+const delayed = mugs('A-4', 'ada', 1);
+const unacknowledged = mugs('A-5', 'bob', 3);
+const unsent = mugs('A-6', 'ada', 4);
+
+async function play(stage: Stage): Promise<void> {
+  const { dev, shop } = stage;
+  await shop.stock(STOCK);
+
+  await stage.scene('An order passes down the chain', () => stage.checkout(plain));
+
+  await stage.scene('Duplicates: the customer clicks again, and the order is delivered again', async () => {
+    await stage.checkout(plain);
+    await stage.send(JSON.stringify(plain));
+  });
+
+  await stage.scene('A malformed body', () => stage.send(JSON.stringify(malformed).replace('}', ',}')));
+
+  await stage.scene('Out of stock', () => stage.checkout(outOfStock));
+
+  await stage.scene('A passing failure: DynamoDB does not answer payments', async () => {
+    await Promise.all([stage.outage('Shop-PaymentsFunction'), stage.checkout(delayed)]);
+    stage.skipToRedelivery('payments');
+  });
+
+  await stage.scene('A crash between commit and acknowledgement: payments is killed', async () => {
+    await Promise.all([stage.killAfter('Shop-PaymentsFunction', 'TransactWriteItems'), stage.checkout(unacknowledged)]);
+    stage.skipToRedelivery('payments');
+  });
+
+  await stage.scene('A crash between a commit and its send: checkout is killed', async () => {
+    await Promise.all([stage.killAfter('Shop-CheckoutFunction', 'TransactWriteItems'), stage.checkout(unsent)]);
+    stage.skip(60, 'until the sweeper finds the order in the outbox');
+    await Promise.all(dev.schedules.map(({ fire }) => fire()));
+  });
+
+  await stage.scene('The dead letters, each with its reason', () => stage.dlq(['summary']));
+
+  await stage.scene('The malformed one is mended and redriven, and a second copy changes nothing', async () => {
+    const mended = JSON.stringify(malformed);
+    await stage.dlq(['redrive', '--reason', 'InvalidMessage', '--body-file', 'mended.json', '--yes'], {
+      'mended.json': mended,
+    });
+    await stage.settle();
+    await stage.send(mended);
+  });
+
+  await stage.scene('The books, read back from the tables', async () => {
+    const sold = [plain, malformed, delayed, unacknowledged, unsent];
+    const entries = audit(STOCK, sold, await shop.read());
+    const rows = entries.map(({ name, expected, found }) => [name, String(expected), String(found)]);
+    say(table(['', 'EXPECTED', 'FOUND'], rows).join('\n'));
+    requireBalance(entries);
+
+    const waiting = dev.aws.peek(shop.queuesOf('orders').deadLetterQueueUrl).map(({ Body }) => Body);
+    if (waiting.join() !== JSON.stringify(outOfStock)) throw new Error(`The DLQ should hold A-3 alone: [${waiting}]`);
+    console.log(
+      `\n${styled('green', 'The books balance:')} ${sold.length} orders applied once each, and A-3 waits in the DLQ.`,
+    );
+  });
+}
+
+console.log(`The example shop: checkout → orders → payments → receipts.
+Its CDK app is synthesised, and its bundles run in child processes on local services. No AWS account is used.`);
+
+const stage = await Stage.open();
+try {
+  await play(stage);
+  if (options.console) {
+    console.log(`The console is at ${stage.dev.consoleUrl} until Ctrl-C.`);
+    await once(process, 'SIGINT');
+  } else {
+    console.log('To see this run in the browser console: npm run demo -- --console');
+  }
+} catch (error) {
+  fail((error as Error).message);
+} finally {
+  await stage.dev.stop();
+}

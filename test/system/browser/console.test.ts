@@ -1,0 +1,152 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { createProducer } from 'sqs-once';
+import { afterAll, expect, test } from 'vitest';
+import { startConsole } from '../../../lib/tools/console/server.js';
+import { createShop, quiet, range } from '../../tools/operations/fixture.js';
+import { launchBrowser } from './browser.js';
+
+const browser = await launchBrowser();
+afterAll(() => browser.close());
+
+async function open(context, shop) {
+  const server = await startConsole({ consumers: [shop.consumer], clientConfig: shop.aws.clientConfig });
+  const page = await browser.newPage();
+  const problems = [];
+  page.on('pageerror', (error) => problems.push(error.message));
+  page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
+  page.on('request', (request) => request.url().startsWith(server.url) || problems.push(request.url()));
+  context.onTestFinished(async () => {
+    await page.close();
+    await server.stop();
+  });
+  const response = await page.goto(server.url);
+  const button = (name) => page.getByRole('button', { name });
+  return { page, server, problems, response, button, see: (text) => page.getByText(text).first().waitFor() };
+}
+
+test('find, edit, redrive and see it committed, by keyboard', async (context) => {
+  const shop = await createShop(context);
+  await shop.deadLetter([...range(12).map((n) => ({ id: `p-${n}` })), { id: 'mend-me', error: 'Bad currency' }]);
+  const { page, problems, button, see } = await open(context, shop);
+  await see('No ledger for payment *');
+
+  await page.keyboard.press('/');
+  await page.keyboard.type('MEND-me');
+  await page.keyboard.press('Enter');
+  await button('Redrive the matches').waitFor();
+  expect(await page.getByRole('region', { name: 'Messages' }).getByRole('button').count()).toBe(1);
+  await button(/mend-me/).press('Enter');
+  await see('Not committed');
+  await page.getByRole('textbox', { name: /^Body/ }).fill('{"id":"mend-me","amount":7}');
+  await button('Preview redrive').press('Enter');
+  await see('1 would move to payments.');
+  expect(shop.bodies()).toEqual([]);
+
+  await button('Redrive 1 message').press('Enter');
+  await see('Waiting for the consumer');
+  await shop.consume();
+  await page.getByText('Committed', { exact: true }).waitFor();
+  await page.keyboard.press('Escape');
+  await see('Nothing matches');
+  expect([await shop.balance(), shop.bodies(shop.dlqUrl).length, problems]).toEqual([7, 12, []]);
+});
+
+test('a group is previewed and redriven, with progress', async (context) => {
+  const shop = await createShop(context);
+  await shop.deadLetter([...range(30).map((n) => ({ id: `p-${n}` })), { id: 'other', error: 'Bad currency' }]);
+  await shop.put(shop.queueUrl, { id: 'p-3' });
+  await shop.consume();
+  const { page, button, see } = await open(context, shop);
+  await button(/No ledger for payment/).click();
+  await button('Redrive this group').click();
+  await see('1 already committed');
+
+  let proceed;
+  const gate = new Promise((resolve) => {
+    proceed = resolve;
+  });
+  shop.on('SendMessageBatch', async (input, next) =>
+    shop.ids().length === 0 ? next(input) : gate.then(() => next(input)),
+  );
+  await button('Redrive 30 messages').click();
+  await see('Redriving 10 of about 31');
+  proceed();
+  await see('30 moved to payments.');
+  await page.keyboard.press('Escape');
+  await button(/No ledger for payment/).waitFor({ state: 'detached' });
+  await shop.consume();
+  expect([await shop.balance(), shop.ids(shop.dlqUrl)]).toEqual([150, ['other']]);
+});
+
+test('Stop ends a slow redrive and puts the rest back', async (context) => {
+  const shop = await createShop(context);
+  await shop.deadLetter(range(5).map((n) => ({ id: n })));
+  const { page, button } = await open(context, shop);
+  await button('Redrive all').click();
+  await page.getByText('Options').click();
+  await page.getByLabel('Messages a second').fill('0.01');
+  await page.keyboard.press('Tab');
+  await button('Redrive 5 messages').click();
+  await expect.poll(shop.ids, { timeout: 30_000 }).toEqual([0]);
+  await button('Stop').click();
+  await expect.poll(shop.hidden, { timeout: 10_000 }).toBe(0);
+  expect(shop.ids(shop.dlqUrl)).toEqual([1, 2, 3, 4]);
+});
+
+test('markup stays text, and an untouched body goes back byte for byte', async (context) => {
+  const shop = await createShop(context);
+  const markup = '</textarea><img src="x" onerror="document.title=1"><script>document.title=1</script>';
+  const body = `${markup}\r\nsecond line`;
+  await shop.forge(body, { errorMessage: markup, key: markup, reason: markup });
+  const { page, problems, response, button, see } = await open(context, shop);
+  await page.getByRole('region', { name: 'Messages' }).getByRole('button').click();
+  expect(await page.getByRole('textbox', { name: /^Body/ }).inputValue()).toContain(markup);
+  expect(await page.locator('.cause p').textContent()).toContain(markup);
+  expect([await page.locator('main img, main script').count(), problems]).toEqual([0, []]);
+  expect(response.headers()['content-security-policy']).toMatch(/default-src 'none'.*script-src 'self';/);
+
+  await button('Preview redrive').click();
+  await button('Redrive 1 message').click();
+  await see('1 moved');
+  expect(shop.bodies()).toEqual([body]);
+});
+
+test('unsent and half messages are resolved', async (context) => {
+  const shop = await createShop(context);
+  const { dynamodb, sqs, queueUrl } = shop;
+  const destinations = { payments: { queueUrl } };
+  const producer = createProducer({ name: 'checkout', tableName: 'store', destinations, dynamodb, sqs, logger: quiet });
+  const mend = shop.refuseSends('unsent');
+  await producer.transaction('o-1', (tx) => tx.publish('payments', { id: 'unsent' }));
+  mend();
+  const undecided = { execute: async () => 'unknown', check: async () => 'unknown' };
+  await producer.sendInTransaction({ id: 'h-1', destination: 'payments', body: { id: 'half' } }, undecided);
+
+  const { page, button, see } = await open(context, shop);
+  await see('No dead letters');
+  await page.getByRole('link', { name: /Outbox/ }).click();
+  await button('Send now').click();
+  await see('Nothing waits');
+  await page.getByRole('link', { name: /Half messages/ }).click();
+  await button('Commit…').click();
+  await page.getByRole('dialog').getByRole('button', { name: 'Commit' }).click();
+  await see('Committed h-1 and sent it to payments.');
+  expect(shop.ids()).toEqual(['unsent', 'half']);
+});
+
+test('without the token there is no page, and another origin is refused even with it', async (context) => {
+  const shop = await createShop(context);
+  await shop.forge({ id: 'p' });
+  const { page, server } = await open(context, shop);
+  expect((await page.goto(new URL(server.url).origin)).status()).toBe(403);
+
+  const other = createServer((_request, response) => response.end('another site'));
+  context.onTestFinished(() => other.close().closeAllConnections());
+  await once(other.listen(0, '127.0.0.1'), 'listening');
+  await page.goto(`http://127.0.0.1:${other.address().port}/`);
+  // A form, since the browser then shows the reply, which it hides from a script.
+  await page.setContent(`<form method="post" action="${server.url}api/redrive"><button>Go</button></form>`);
+  const [reply] = await Promise.all([page.waitForResponse(/redrive/), page.getByRole('button').click()]);
+  expect([reply.status(), await reply.text(), shop.ids()]).toEqual([403, 'Other origins are refused.', []]);
+});

@@ -1,0 +1,88 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
+import { vi } from 'vitest';
+
+export const checkout = fileURLToPath(new URL('../../..', import.meta.url));
+export const scratch = mkdtempSync(join(tmpdir(), 'sqs-once-package-'));
+
+export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
+
+// npm tells its scripts where the checkout is, and puts the checkout's programs on their PATH.
+const env = {
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(npm_(?!config_(?!local))|NODE_ENV)/.test(name)),
+  ),
+  PATH: process.env.PATH.split(':')
+    .filter((directory) => !directory.includes('node_modules'))
+    .join(':'),
+  CDK_HOME: scratch,
+  NO_COLOR: '1',
+};
+
+export async function run(cwd, program, words, variables = {}) {
+  const options = { cwd, env: { ...env, ...variables }, maxBuffer: 2 ** 26 };
+  const { stdout } = await promisify(execFile)(program, words, options).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout}`);
+  });
+  return stdout;
+}
+
+export const bin = (project, name) => join(project, 'node_modules', '.bin', name);
+
+export async function packTarball() {
+  await run(checkout, 'npm', ['pack', '--pack-destination', scratch]);
+  return join(scratch, `sqs-once-${readJson(checkout, 'package.json').version}.tgz`);
+}
+
+/** Commits the working tree to a repository of its own, so that uncommitted changes are tested too. */
+export async function gitUrl() {
+  const repository = join(scratch, 'sqs-once.git');
+  const git = (...words) => run(checkout, 'git', ['--git-dir', repository, '--work-tree', checkout, ...words]);
+  await run(scratch, 'git', ['init', '--bare', repository]);
+  await git('add', '--all');
+  await git('-c', 'user.name=test', '-c', 'user.email=test@localhost', 'commit', '--no-gpg-sign', '-m', 'Snapshot');
+  return `git+${pathToFileURL(repository)}`;
+}
+
+/** An empty project outside the checkout, with the named fixture's files and nothing but what it installs. */
+export async function createProject(fixture, { source, type, cdkJson, packages }) {
+  const project = join(scratch, fixture);
+  cpSync(fileURLToPath(new URL(fixture, import.meta.url)), project, { recursive: true });
+  writeFileSync(join(project, 'package.json'), JSON.stringify({ name: fixture, private: true, type }));
+  writeFileSync(join(project, 'cdk.json'), JSON.stringify({ ...cdkJson, notices: false, versionReporting: false }));
+
+  const locked = readJson(checkout, 'package-lock.json').packages;
+  const pinned = ['aws-cdk', 'aws-cdk-lib', 'constructs', 'esbuild', ...packages].map((name) =>
+    /.@/.test(name) ? name : `${name}@${locked[`node_modules/${name}`].version}`,
+  );
+  await run(project, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source, ...pinned]);
+  return project;
+}
+
+export async function startDev(project) {
+  const child = spawn(bin(project, 'sqs-once'), ['dev'], { cwd: project, env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const closed = once(child, 'close');
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding('utf8').on('data', (text) => {
+      output += text;
+    });
+  }
+  return {
+    async printed(pattern) {
+      await vi.waitUntil(() => pattern.test(output) || child.exitCode !== null, { timeout: 120_000 }).catch(() => {});
+      const match = pattern.exec(output);
+      if (!match) throw new Error(`sqs-once dev never printed ${pattern}:\n${output}`);
+      return match;
+    },
+    async stop() {
+      child.kill('SIGINT');
+      await closed;
+    },
+  };
+}

@@ -1,0 +1,164 @@
+import middy from '@middy/core';
+import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
+import { eachMessage, type TransactionalSqsOptions, transactionalSqs, transportId } from 'sqs-once';
+import type { InvocationOutcome } from '../../../lib/tools/local/index.js';
+import { stage } from './business.js';
+import type { Network } from './network.js';
+import { Process } from './process.js';
+import { createQueue, DESTINATIONS, dlqOf, STORE, urlOf } from './resources.js';
+import type { Job, QueueName } from './scenario.js';
+import type { Witness } from './witness.js';
+import type { World } from './world.js';
+
+interface Instance {
+  readonly process: Process;
+  handler(event: SQSEvent, context: Context): Promise<unknown>;
+}
+
+/** A queue, its event source mapping and the instances of its function, with settings drawn for this run. */
+export class Consumer {
+  readonly #fifo: boolean;
+  readonly #options: TransactionalSqsOptions & { maxAttempts: number };
+  readonly #mapping: { batchSize: number; reportBatchItemFailures: boolean };
+  readonly #timeoutMs: number;
+  readonly #warm: Instance[] = [];
+  readonly #delivered: SQSRecord[] = [];
+  #freeSlots: number;
+  #poll: { at: number; timer: NodeJS.Timeout } | undefined;
+
+  constructor(
+    private readonly world: World,
+    private readonly network: Network,
+    private readonly witness: Witness,
+    private readonly queue: QueueName,
+  ) {
+    const { random } = world;
+    const partialResponses = random.chance(0.5);
+    this.#fifo = queue.endsWith('.fifo');
+    this.#options = {
+      consumer: queue,
+      tableName: STORE,
+      deadLetterQueueUrl: urlOf(dlqOf(queue)),
+      destinations: DESTINATIONS,
+      maxAttempts: random.pick([1, 2, 3, 5]),
+      backoff: { baseSeconds: random.pick([1, 20]), maxSeconds: 120 },
+      concurrency: random.pick([1, 3, 50]),
+      pack: random.chance(0.5),
+      partialResponses,
+    };
+    this.#mapping = {
+      batchSize: world.scenario.theme === 'crowded batch' ? 10 : random.pick([1, 3, 3, 10, 10]),
+      reportBatchItemFailures: partialResponses || random.chance(0.3),
+    };
+    this.#timeoutMs = random.pick([5000, 10_000, 30_000]);
+    this.#freeSlots = random.between(2, 4);
+  }
+
+  async start(): Promise<void> {
+    const { world, queue } = this;
+    const deadLetterTargetArn = await createQueue(world, dlqOf(queue));
+    const maxReceiveCount = this.#options.maxAttempts * (this.#fifo ? this.#mapping.batchSize : 1) + 3;
+    await createQueue(world, queue, {
+      VisibilityTimeout: String((this.#timeoutMs / 1000) * world.random.pick([1, 2, 6])),
+      RedrivePolicy: JSON.stringify({ deadLetterTargetArn, maxReceiveCount }),
+    });
+    world.queueWatchers.push(() => this.#schedulePoll());
+  }
+
+  #schedulePoll(): void {
+    const at = this.#freeSlots > 0 ? this.world.services.nextVisibleAt(urlOf(this.queue)) : undefined;
+    if (this.#poll && at !== undefined && this.#poll.at <= at) return;
+    clearTimeout(this.#poll?.timer);
+    const wait = (time: number): number => Math.max(0, time - Date.now()) + this.world.random.between(1, 400);
+    this.#poll = at === undefined ? undefined : { at, timer: setTimeout(() => this.#receive(), wait(at)) };
+  }
+
+  #receive(): void {
+    const { world, queue } = this;
+    const { services, random } = world;
+    this.#poll = undefined;
+    const records = services.receiveEvent({ queueUrl: urlOf(queue), ...this.#mapping })?.Records ?? [];
+    this.witness.delivered(queue, records);
+    if (records.length > 0 && this.#fifo) void this.#deliver(records);
+    else if (records.length > 0) {
+      this.#delivered.push(...records);
+      // A standard queue may deliver a message again inside its visibility timeout, and even after its delete.
+      if (world.strikes('duplicate delivery')) void this.#deliver([random.pick(records)]);
+      if (world.strikes('duplicate delivery')) records.push(random.pick(this.#delivered));
+      void this.#deliver(records.length > 1 && world.strikes('reordered batch') ? random.shuffled(records) : records);
+    }
+    this.#schedulePoll();
+  }
+
+  async #deliver(Records: SQSRecord[]): Promise<void> {
+    const { world } = this;
+    world.tally.add(`deliveries to a ${this.#fifo ? 'FIFO' : 'standard'} consumer`, Records.length);
+    this.#freeSlots--;
+    const outcome = await this.#invoke(structuredClone({ Records }));
+    this.#freeSlots++;
+    if (!('error' in outcome)) {
+      const response = this.#mapping.reportBatchItemFailures ? (outcome.response as SQSBatchResponse) : undefined;
+      const failed = new Set(response?.batchItemFailures?.map(({ itemIdentifier }) => itemIdentifier));
+      const finished = Records.filter(({ messageId }) => !failed.has(messageId));
+      for (const { receiptHandle } of finished) this.witness.acknowledged(receiptHandle);
+      const deleted = finished.filter(() => !world.strikes('lost acknowledgement'));
+      world.services.settleEvent({ Records: deleted }, {});
+    }
+    this.#schedulePoll();
+  }
+
+  async #invoke(event: SQSEvent): Promise<InvocationOutcome> {
+    const { world } = this;
+    const { random } = world;
+    const instance = this.#warm.splice(random.between(0, this.#warm.length - 1), 1)[0] ?? this.#coldStart();
+    const { process } = instance;
+    if (process.thaw()) world.count('frozen work resumed by a later invocation');
+    // The runtime answers in time unless it loses track of time. So it is stalled, and not told of what that took.
+    const overruns = world.strikes('timed-out invocation that keeps running');
+    const stallMs = overruns ? this.#timeoutMs + random.between(0, random.pick([1000, 60_000, 400_000])) : 0;
+    if (overruns) process.stallLater(random.between(0, event.Records.length), stallMs);
+    const deadline = Date.now() + this.#timeoutMs + stallMs;
+    const context = { awsRequestId: crypto.randomUUID(), getRemainingTimeInMillis: () => deadline - Date.now() };
+    world.trace(`${process.name} is invoked`, event.Records);
+
+    let timer: NodeJS.Timeout | undefined;
+    const timeout = new Promise((_resolve, reject) => {
+      timer = setTimeout(() => {
+        if (!overruns) world.accidents.push(`${process.name} did not answer before Lambda's timeout`);
+        process.writtenOff = true;
+        reject(new Error('Task timed out'));
+      }, this.#timeoutMs);
+    });
+    const outcome = await Promise.race([process.run(instance.handler(event, context as Context)), timeout]).then(
+      (response) => ({ response }),
+      (error) => ({ error: String(error) }),
+    );
+    clearTimeout(timer);
+    world.trace(`${process.name} ends`, outcome);
+    if (!process.writtenOff && !overruns) {
+      process.freeze();
+      this.#warm.push(instance);
+    }
+    return outcome;
+  }
+
+  #coldStart(): Instance {
+    const { world, queue } = this;
+    const process = new Process(world, this.network, queue);
+    const handled = new WeakSet<SQSRecord>();
+    // Middy's own timer would only race the runtime's, which is far ahead of it.
+    const handler = middy({ timeoutEarlyInMillis: 0 })
+      .use(transactionalSqs({ ...this.#options, ...process.options }))
+      .handler(
+        eachMessage<Pick<Job, 'id' | 'key'>>(
+          { key: queue === 'receipts' ? transportId : ({ body }) => body.key },
+          ({ body, record }, tx) => {
+            if (handled.has(record)) world.count('handler run again after a changed read');
+            handled.add(record);
+            return stage(world, world.scenario.jobs.get(body.id) as Job, tx);
+          },
+        ),
+      );
+    return { process, handler };
+  }
+}

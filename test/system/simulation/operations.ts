@@ -1,0 +1,83 @@
+import type { Outbox } from '../../../lib/outbox/dispatch.js';
+import { sweep } from '../../../lib/outbox/sweeper.js';
+import { Store } from '../../../lib/store/store.js';
+import { redrive } from '../../../lib/tools/operations/redrive.js';
+import { decideRecord } from '../../../lib/tools/operations/repairs.js';
+import type { Network } from './network.js';
+import { Process } from './process.js';
+import type { Producers } from './producers.js';
+import { CONSUMED, dlqOf, STORE, scan, urlOf } from './resources.js';
+import { readBody } from './scenario.js';
+import { sleep } from './virtual-time.js';
+import type { World } from './world.js';
+
+const SCHEDULED_TIMEOUT_MS = 55_000;
+
+/** What picks up after the others: the sweeper, the checker and a person at the command line. */
+export class Operations {
+  constructor(
+    private readonly world: World,
+    private readonly network: Network,
+    private readonly producers: Producers,
+  ) {}
+
+  /** A sweep or a check with nothing due changes nothing and costs more than the rest of a run, so it is left out. */
+  async everyMinute(): Promise<void> {
+    const { world, producers } = this;
+    const index = await scan(world, STORE, 'due');
+    this.network.occupiedShards = new Set(index.map(({ dueShard }) => dueShard.S));
+    const inShards = (prefix: string): typeof index => index.filter(({ dueShard }) => dueShard.S.startsWith(prefix));
+    const isDue = (prefix: string): boolean => inShards(prefix).some(({ dueAt }) => Number(dueAt.N) <= Date.now());
+    if (isDue('outbox#')) {
+      this.#schedule('sweeper', async (process, context) => {
+        world.tally.add('record finished by the sweeper', (await sweep(outboxOf(process), context)).sent);
+      });
+    }
+    if (isDue('half#')) this.#schedule('checker', (process, context) => producers.checkBack(process)({}, context));
+    for (const { pk } of inShards('parked#')) {
+      void this.#attend('operator', async (process) => {
+        await decideRecord(outboxOf(process), pk.S, producers.lookUp(pk.S.split('#').at(-1)));
+        world.count('parked half message resolved');
+      });
+    }
+    if (world.stormy && world.random.chance(0.25)) this.redriveAll();
+  }
+
+  /** Redrives each DLQ in full, unless all in it is beyond help. */
+  redriveAll(): void {
+    const { world } = this;
+    for (const name of CONSUMED) {
+      const consumer = { name, deadLetterQueueUrl: urlOf(dlqOf(name)) };
+      const waiting = world.services.peek(consumer.deadLetterQueueUrl).map(({ Body }) => readBody(Body).job);
+      if (waiting.every((job) => world.scenario.jobs.get(job)?.flaw)) continue;
+      void this.#attend('operator', async (process) => {
+        await sleep(world.random.between(0, 30_000));
+        const redriving = redrive({ sqs: process.options.sqs, consumer }, {}, { onVerdict: () => {} });
+        await process.run(redriving).catch((error) => {
+          world.count('redrive cut short');
+          throw error;
+        });
+      });
+    }
+  }
+
+  #schedule(role: string, handler: (process: Process, context: Parameters<typeof sweep>[1]) => Promise<unknown>): void {
+    const invoke = (): Promise<void> =>
+      this.#attend(role, (process) => {
+        const deadline = Date.now() + SCHEDULED_TIMEOUT_MS;
+        return handler(process, { getRemainingTimeInMillis: () => deadline - Date.now() });
+      });
+    void invoke();
+    if (this.world.strikes('overlapping schedule')) void invoke();
+  }
+
+  /** Whatever fails here is tried again later. */
+  async #attend(role: string, work: (process: Process) => Promise<unknown>): Promise<void> {
+    const process = new Process(this.world, this.network, role);
+    await process.run(work(process)).catch((error) => this.world.trace(`${process.name} fails: ${error}`));
+  }
+}
+
+function outboxOf({ options }: Process): Outbox {
+  return { store: new Store(options.dynamodb, STORE), clients: options, logger: options.logger };
+}

@@ -1,0 +1,144 @@
+import { DynamoDBClient, DynamoDBServiceException } from '@aws-sdk/client-dynamodb';
+import { SQSClient, SQSServiceException } from '@aws-sdk/client-sqs';
+import type { Logger } from 'sqs-once';
+import { ServiceError, type Wire } from '../../../lib/tools/local/index.js';
+import type { Network } from './network.js';
+import { isPath } from './tally.js';
+import { sleep } from './virtual-time.js';
+import type { Request } from './witness.js';
+import type { World } from './world.js';
+
+const SDK_ATTEMPTS = { dynamodb: 4, sqs: 3 };
+const SDK_EXCEPTIONS = { dynamodb: DynamoDBServiceException, sqs: SQSServiceException };
+const THROTTLES = ['ThrottlingException', 'TransactionInProgressException'];
+
+/**
+ * One instance of a function, or one server. All that it does to the world goes through `awake`, so to stop it there
+ * is to crash it, freeze it or stall it. Its clients stand in for the SDK's: same retries, request tokens and errors.
+ */
+export class Process {
+  readonly name: string;
+  readonly options: { dynamodb: DynamoDBClient; sqs: SQSClient; logger: Logger };
+  /** Crashed or timed out: as far as Lambda knows, it is gone. */
+  writtenOff = false;
+  readonly #crash = gate();
+  #hold: ReturnType<typeof gate> | undefined;
+  #waiting = 0;
+  #stall: { afterRequests: number; ms: number } | undefined;
+
+  constructor(
+    private readonly world: World,
+    private readonly network: Network,
+    role: string,
+    private readonly reliable = false,
+  ) {
+    this.name = `${role}#${world.nextSerial()}`;
+    // The SDK's paginators ask for an instance of the client's class.
+    const client = <T extends object>(service: Request['service'], prototype: T): T =>
+      Object.assign(Object.create(prototype), { config: {}, send: (command: Wire) => this.#send(service, command) });
+    const log = (entry: Wire): void => {
+      if (this.#crash.isOpen) return;
+      world.trace(`${this.name} logs`, entry);
+      const path = `${entry.outcome}: ${entry.reason}`;
+      if (isPath(path)) world.count(path);
+    };
+    this.options = {
+      dynamodb: client('dynamodb', DynamoDBClient.prototype),
+      sqs: client('sqs', SQSClient.prototype),
+      logger: { warn: log, error: log },
+    };
+  }
+
+  /** Settles as `work` does, or rejects when the process crashes. */
+  run<T>(work: Promise<T>): Promise<T> {
+    return Promise.race([work, this.#crash.opened.then(() => Promise.reject(new Error('The process crashed.')))]);
+  }
+
+  async awake(): Promise<void> {
+    this.#waiting++;
+    while (this.#hold) await this.#hold.opened;
+    this.#waiting--;
+  }
+
+  /** As Lambda does between invocations. */
+  freeze(): void {
+    this.#hold ??= gate();
+  }
+
+  /** Returns whether any work was waiting. */
+  thaw(): boolean {
+    if (this.#crash.isOpen) return false;
+    this.#hold?.open();
+    this.#hold = undefined;
+    return this.#waiting > 0;
+  }
+
+  stallLater(afterRequests: number, ms: number): void {
+    this.#stall = { afterRequests, ms };
+  }
+
+  /** A step that reaches outside the process, which may crash just before or just after it has set off. */
+  async step<T>(act: () => Promise<T>): Promise<T> {
+    if (this.#stall && this.#stall.afterRequests-- === 0) {
+      this.freeze();
+      setTimeout(() => this.thaw(), this.#stall.ms);
+    }
+    await this.awake();
+    if (this.#crashes('crash before a request')) await this.awake();
+    try {
+      const acting = act();
+      this.#crashes('crash after a request');
+      return await acting;
+    } finally {
+      await this.awake();
+    }
+  }
+
+  #crashes(fault: 'crash before a request' | 'crash after a request'): boolean {
+    if (this.reliable || this.#crash.isOpen || !this.world.strikes(fault)) return false;
+    this.writtenOff = true;
+    this.freeze();
+    this.#crash.open();
+    return true;
+  }
+
+  async #send(service: Request['service'], command: Wire): Promise<Wire> {
+    const operation = command.constructor.name.replace(/Command$/, '');
+    const token = operation === 'TransactWriteItems' && { ClientRequestToken: crypto.randomUUID() };
+    const request = { service, operation, input: { ...token, ...command.input }, caller: this };
+    const { network, world, reliable } = this;
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.step(() => (reliable ? network.reliably(request) : network.attempt(request, attempt > 1)));
+      } catch (error) {
+        const refusal = error instanceof ServiceError ? error : undefined;
+        const throttled = THROTTLES.includes((error as Error).name);
+        if (attempt === SDK_ATTEMPTS[service] || (refusal && refusal.status < 500 && !throttled)) {
+          throw refusal ? toSdkError(service, refusal) : error;
+        }
+        await sleep(world.random.between(0, (throttled ? 1000 : 50) * 2 ** (attempt - 1)));
+      }
+    }
+  }
+}
+
+function toSdkError(service: Request['service'], { name, message, status, fields }: ServiceError): Error {
+  const $fault = status < 500 ? 'client' : 'server';
+  const error = new SDK_EXCEPTIONS[service]({ name, message, $fault, $metadata: { httpStatusCode: status } });
+  return Object.assign(error, fields);
+}
+
+function gate(): { opened: Promise<void>; isOpen: boolean; open(): void } {
+  let release = (): void => {};
+  const opened = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  return {
+    opened,
+    isOpen: false,
+    open() {
+      this.isOpen = true;
+      release();
+    },
+  };
+}

@@ -1,0 +1,135 @@
+import type { SQSRecord } from 'aws-lambda';
+import type { Wire } from '../../../lib/tools/local/index.js';
+import { dlqOf, isDlq, MARKS, nameOf, STORE, urlOf } from './resources.js';
+import { type QueueName, readBody } from './scenario.js';
+import type { World } from './world.js';
+
+export interface Request {
+  readonly service: 'dynamodb' | 'sqs';
+  readonly operation: string;
+  readonly input: Wire;
+  /** Absent for the foreign sender. */
+  readonly caller?: { readonly name: string; readonly writtenOff: boolean };
+}
+
+/** Stands right before the services, past every fault, and writes down what takes effect. */
+export class Witness {
+  readonly #tokens = new Set<string>();
+  readonly #messages = new Set<string>();
+  readonly #deliveries = new Map<string, { job: string; since: number }>();
+
+  constructor(private readonly world: World) {}
+
+  async call(request: Request): Promise<Wire> {
+    const { service, operation, input, caller } = request;
+    const { world } = this;
+    const title = `${caller?.name ?? 'sender'} ${operation}`;
+    try {
+      const output = await world.services.call(service, operation, input);
+      world.trace(title, input);
+      if (operation === 'TransactWriteItems') this.#committed(request);
+      else if (service === 'sqs') this.#queueChanged(request, output);
+      return output;
+    } catch (error) {
+      world.trace(`${title} failed: ${error}`, input);
+      if (operation === 'TransactWriteItems') this.#refused(input, error as Wire);
+      throw error;
+    }
+  }
+
+  /** Call it after each receive, which is also when the redrive policy moves messages. */
+  delivered(queue: QueueName, records: readonly SQSRecord[]): void {
+    const { world } = this;
+    for (const { MessageId, Body } of world.services.peek(urlOf(dlqOf(queue)))) {
+      if (!this.#isNew(dlqOf(queue), MessageId)) continue;
+      world.count('moved by the redrive policy');
+      world.record({ type: 'dead-lettered', job: readBody(Body).job });
+    }
+    for (const { receiptHandle, body } of records) {
+      this.#deliveries.set(receiptHandle, { job: readBody(body).job, since: world.history.length });
+    }
+  }
+
+  /** The wish to delete counts, whether or not the message goes. */
+  acknowledged(receiptHandle: string): void {
+    const delivery = this.#deliveries.get(receiptHandle);
+    if (!delivery) throw new Error(`Nobody was given the receipt handle ${receiptHandle}.`);
+    this.world.record({ type: 'acknowledged', ...delivery });
+  }
+
+  #committed({ input, caller }: Request): void {
+    const { world } = this;
+    if (this.#tokens.has(input.ClientRequestToken)) {
+      world.count('request token replayed');
+      return;
+    }
+    this.#tokens.add(input.ClientRequestToken);
+    const marks = marksIn(input);
+    for (const { Key, ExpressionAttributeValues } of marks) {
+      const job = Key.id.S;
+      const lastMove = world.history.findLast((event) => event.job === job && event.type !== 'acknowledged');
+      if (lastMove?.type === 'dead-lettered') world.count('commit while a copy sits in the DLQ');
+      world.record({ type: 'applied', job, run: Number(ExpressionAttributeValues[':run'].N) });
+    }
+    if (caller?.writtenOff) world.count('commit by a crashed or timed-out invocation');
+    const jobs = marks.flatMap(({ Key }) => world.scenario.jobs.get(Key.id.S) ?? []);
+    const added = jobs.filter(({ work }) => work === 'add').map(({ account }) => account);
+    if (new Set(added).size < added.length) world.count('increments summed across messages');
+    else if (jobs.length > 1) world.count('unrelated messages packed');
+  }
+
+  #refused(input: Wire, { name, CancellationReasons = [] }: Wire): void {
+    const { world } = this;
+    const codes: string[] = CancellationReasons.map(({ Code }: Wire) => Code);
+    const isDuplicate = (code: string, at: number): boolean =>
+      code === 'ConditionalCheckFailed' && input.TransactItems[at].Put?.TableName === STORE;
+    if (name === 'TransactionInProgressException') world.count('request token still in progress');
+    else if (marksIn(input).length > 1) world.count('shared transaction refused');
+    if (codes.includes('TransactionConflict')) world.count('two real transactions in conflict');
+    if (codes.some(isDuplicate)) world.count('duplicate caught only by the transaction');
+  }
+
+  #queueChanged({ operation, input, caller }: Request, output: Wire): void {
+    const { world } = this;
+    const queue = nameOf(input.QueueUrl ?? '');
+    const entries: Wire[] = input.Entries ?? [input];
+    if (operation.startsWith('DeleteMessage') && !isDlq(queue)) {
+      for (const { ReceiptHandle } of entries) {
+        world.count('finished message deleted by the consumer');
+        this.acknowledged(ReceiptHandle);
+      }
+    }
+    if (operation.startsWith('SendMessage')) {
+      for (const { Id, MessageId } of input.Entries ? (output.Successful ?? []) : [output]) {
+        // A FIFO queue answers a repeat with the first message's id, and drops it.
+        if (this.#isNew(queue, MessageId)) this.#arrived(queue, entries.find((entry) => entry.Id === Id) ?? {}, caller);
+      }
+    }
+    for (const watcher of world.queueWatchers) watcher();
+  }
+
+  #arrived(queue: string, { MessageBody, MessageAttributes }: Wire, caller: Request['caller']): void {
+    const { world } = this;
+    const { job, run } = readBody(MessageBody);
+    if (isDlq(queue)) {
+      world.record({ type: 'dead-lettered', job });
+      return;
+    }
+    if (caller?.name.startsWith('operator') && MessageAttributes?.['once.firstSentAt']) {
+      world.count('redriven by the operator');
+    } else if (caller && world.history.some((event) => event.type === 'arrived' && event.job === job)) {
+      world.count('outgoing message sent again');
+    }
+    const onceId = MessageAttributes?.['once.id']?.StringValue;
+    world.record({ type: 'arrived', job, queue: queue as QueueName, onceId, run });
+  }
+
+  #isNew(queue: string, messageId: string): boolean {
+    const known = this.#messages.size;
+    return this.#messages.add(`${queue} ${messageId}`).size > known;
+  }
+}
+
+function marksIn({ TransactItems }: Wire): Wire[] {
+  return TransactItems.flatMap(({ Update }: Wire) => (Update?.TableName === MARKS ? Update : []));
+}

@@ -1,0 +1,61 @@
+import { createLocalServices } from '../../../lib/tools/local/index.js';
+import { drawChances, type Fault } from './faults.js';
+import type { Happening } from './history.js';
+import type { Random } from './random.js';
+import { drawScenario, type Scenario } from './scenario.js';
+import { type Count, Tally } from './tally.js';
+import { START } from './virtual-time.js';
+
+/** What the actors of one run share. */
+export class World {
+  readonly services = createLocalServices();
+  readonly scenario: Scenario;
+  readonly history: Happening[] = [];
+  readonly accidents: string[] = [];
+  readonly tally = new Tally();
+  /** Those who wait for a queue to change. */
+  readonly queueWatchers: (() => void)[] = [];
+  readonly #chances: ReadonlyMap<Fault, number>;
+  readonly #calmAt: number;
+  #serial = 0;
+
+  constructor(
+    readonly random: Random,
+    private readonly onTrace?: (line: string) => void,
+  ) {
+    this.scenario = drawScenario(random);
+    this.#chances = drawChances(random, this.scenario.theme);
+    // The longest outlasts SQS's five minutes of deduplication and DynamoDB's ten for a request token.
+    this.#calmAt = START + 60_000 * random.pick([1, 2, 2, 4, 4, 12]);
+    this.services.transactionMs = random.pick([0, 10, 40, 150]);
+  }
+
+  get stormy(): boolean {
+    return Date.now() < this.#calmAt;
+  }
+
+  nextSerial(): number {
+    return ++this.#serial;
+  }
+
+  /** Whether this fault happens here and now. */
+  strikes(fault: Fault, chance = this.#chances.get(fault)): boolean {
+    if (!chance || !this.stormy || !this.random.chance(chance)) return false;
+    this.count(fault);
+    return true;
+  }
+
+  count(what: Count): void {
+    this.tally.add(what);
+    this.trace(what);
+  }
+
+  record(happening: Happening): void {
+    this.history.push(happening);
+    this.trace(`${happening.job} ${happening.type}`, happening);
+  }
+
+  trace(text: string, detail?: unknown): void {
+    this.onTrace?.(`${((Date.now() - START) / 1000).toFixed(3)} ${text} ${JSON.stringify(detail) ?? ''}`.trim());
+  }
+}

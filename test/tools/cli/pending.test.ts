@@ -1,0 +1,64 @@
+import { once } from 'node:events';
+import { createProducer } from 'sqs-once';
+import { afterAll, describe, expect, test } from 'vitest';
+import { parkHalf } from '../../../lib/store/half.js';
+import { createShop, quiet, STACK } from '../operations/fixture.js';
+import { bundleCommand } from './command.js';
+
+const command = bundleCommand();
+afterAll(command.remove);
+
+function producerOf({ dynamodb, sqs, queueUrl }) {
+  const destinations = { payments: { queueUrl } };
+  return createProducer({ name: 'checkout', tableName: 'store', destinations, dynamodb, sqs, logger: quiet });
+}
+
+describe.concurrent('a store', () => {
+  test('unsent messages are listed and retried', async (context) => {
+    const shop = await createShop(context, { command });
+    const mend = shop.refuseSends('p-');
+    for (const id of ['p-1', 'p-2', 'sent'])
+      await producerOf(shop).transaction(id, (tx) => tx.publish('payments', { id }));
+
+    const { stdout } = await shop.run('outbox', 'list', ...STACK);
+    expect(stdout).toMatch(/producer#checkout#p-1 +1 +payments +0 +SendFailed.*InternalError/);
+    expect(stdout.trim().split('\n')).toHaveLength(3);
+    expect((await shop.run('outbox', 'retry', '--all', ...STACK)).status).toBe(1);
+
+    mend();
+    await shop.run('outbox', 'retry', 'producer#checkout#p-2', '--table', 'store');
+    expect(shop.ids()).toEqual(['sent', 'p-2']);
+    expect((await shop.run('outbox', 'retry', '--all', ...STACK)).stdout).toBe('Sent the messages of 1 record.\n');
+    expect(shop.ids()).toEqual(['sent', 'p-2', 'p-1']);
+  });
+
+  test('half messages are listed, committed once and rolled back', async (context) => {
+    const shop = await createShop(context, { command });
+    const listener = { execute: async () => 'unknown', check: async () => 'unknown' };
+    for (const id of ['h-1', 'h-2']) {
+      await producerOf(shop).sendInTransaction({ id, destination: 'payments', body: { id } }, listener);
+    }
+    const { store } = shop.target;
+    await parkHalf(store, await store.read('half#checkout#h-1'), 'checkout');
+    const half = (...args) => shop.run('half', ...args, ...STACK);
+
+    const listed = (await half('list', '--json')).objects().map(({ id, state }) => `${id} ${state}`);
+    expect(listed.sort()).toEqual(['h-1 parked', 'h-2 prepared']);
+    expect((await half('commit', 'h-1', '--yes')).stdout).toBe('Committed h-1 and sent it to payments.\n');
+    expect((await half('rollback', 'h-2', '--yes')).stdout).toBe('Rolled back h-2.\n');
+    expect((await half('commit', 'h-1', '--yes')).stderr).toContain('No half message h-1 waits for a decision');
+    expect([shop.ids(), (await store.read('half#checkout#h-2')).state]).toEqual([['h-1'], 'rolled-back']);
+  });
+});
+
+test('`console` prints an address that serves the stack, until Ctrl-C', async (context) => {
+  const shop = await createShop(context, { command });
+  await shop.forge({ id: 'p' });
+  const { child, done } = shop.start(['console', ...STACK]);
+  context.onTestFinished(() => void child.kill('SIGKILL'));
+  const [line] = await once(child.stdout, 'data');
+  const response = await fetch(`${line.trim()}api/overview`, { method: 'POST', body: '{}' });
+  expect((await response.json()).result.consumers).toEqual([{ name: 'payments', fifo: false, dead: 1, queued: 0 }]);
+  child.kill('SIGINT');
+  expect((await done).status).toBe(130);
+});

@@ -1,0 +1,67 @@
+import { afterAll, describe, expect, test } from 'vitest';
+import { createShop, daysAgo, range, STACK, text } from '../operations/fixture.js';
+import { bundleCommand } from './command.js';
+
+const command = bundleCommand();
+afterAll(command.remove);
+
+describe.concurrent('send', () => {
+  test('a body goes as written, with its attributes', async (context) => {
+    const shop = await createShop(context, { command });
+    const body = '{ "n": 12345678901234567890.10 }';
+    const attributes = ['--attribute', 'note=a=b', '--attribute', 'cents:Number=5'];
+    const { stdout } = await shop.run('send', body, '--queue', 'payments', ...attributes);
+    expect(stdout).toBe('Sent 1 message to payments.\n');
+    expect(shop.aws.peek(shop.queueUrl).map(({ Body, MessageAttributes }) => [Body, MessageAttributes])).toEqual([
+      [body, { note: text('a=b'), cents: { DataType: 'Number', StringValue: '5' } }],
+    ]);
+  });
+
+  test('a JSON file is one message and JSON Lines are many, saved on Windows too', async (context) => {
+    const shop = await createShop(context, { command });
+    const lookalike = '{"body":"x","attributes":[],"transportId":"t","firstSentAt":"2030-01-01"}';
+    const lines = [...range(22).map((n) => `{"n":${n}.0,"s":"é\u2028${'😀'.repeat(1000)}"}`), lookalike];
+    await shop.run('send', '-f', shop.file('one.json', '\uFEFF{\n  "n": 1.50\n}\n'), ...STACK);
+    await shop.run('send', '-f', shop.file('many.txt', `\uFEFF${lines.join('\r\n\r\n')}\r\n`), ...STACK);
+    await shop.run('send', '-f', shop.file('array.json', '[1, 2]'), '--as-one', ...STACK);
+    expect(shop.bodies()).toEqual(['{\n  "n": 1.50\n}', ...lines, '[1, 2]']);
+  });
+
+  test('a fault anywhere in a file is named, and nothing is sent', async (context) => {
+    const shop = await createShop(context, { command });
+    const good = '{"id":1}\n'.repeat(11);
+    for (const [contents, cause] of [
+      [`${good}{oops`, 'bad.jsonl, line 12 is not valid JSON'],
+      [`${good}"${'x'.repeat(1024 * 1024)}"`, 'line 12 was refused. It is larger than the 1048576 bytes'],
+      [`${good}{"sqs-once/dead-letter":1,"body":"x"}`, 'exported dead letter whose "transportId" is missing'],
+      ['[{"id":1},{"id":2}]', 'is one JSON array. Put each message on its own line, or pass --as-one'],
+      [Buffer.from(`\uFEFF${good}`, 'utf16le'), 'Save it as UTF-8'],
+    ]) {
+      const { stderr, status } = await shop.run('send', '--file', shop.file('bad.jsonl', contents), ...STACK);
+      expect([stderr, status]).toEqual([expect.stringContaining(cause), 1]);
+    }
+    expect((await shop.run('send', 'bad.jsonl', ...STACK)).stderr).toContain('Send it with --file');
+    expect(shop.bodies()).toEqual([]);
+  });
+
+  test('a FIFO group needs a name, and stops at a failed send', async (context) => {
+    const shop = await createShop(context, { command, fifo: true });
+    const file = shop.file('ordered.jsonl', '{"id":1}\n{"id":1}\n{"id":2}\n{"id":3}\n');
+    expect((await shop.run('send', '--file', file, ...STACK)).stderr).toContain('Name a group with --group');
+    shop.refuseSends('2');
+    const { stderr, status } = await shop.run('send', '--file', file, '--group', 'A', ...STACK);
+    expect([shop.ids(), status]).toEqual([[1, 1], 1]);
+    expect(stderr).toContain('line 3: The send failed: InternalError; the rest of group A is held back.');
+  });
+
+  test("an export is under redrive's age rule, by the retention that it carries", async (context) => {
+    const shop = await createShop(context, { command });
+    await shop.moveByPolicy({ id: 'old' }, { MessageAttributes: { 'once.firstSentAt': text(daysAgo(41)) } });
+    await shop.dlq('export', '--output', 'old.jsonl');
+    const send = (...more) => shop.run('send', '--file', 'old.jsonl', '--queue', 'payments', ...more);
+    expect([(await send()).stderr, shop.ids()]).toEqual([expect.stringContaining('retention of 40 days'), []]);
+    await send('--force');
+    await shop.run('send', shop.read('old.jsonl'), '--queue', 'payments', '--force');
+    expect([shop.ids(), shop.ids(shop.dlqUrl)]).toEqual([['old', 'old'], ['old']]);
+  });
+});
