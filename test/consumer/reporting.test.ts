@@ -35,11 +35,13 @@ test('each failure is one log line, and each batch one metric line', async () =>
   });
   expect(line.Latency[0]).toBeGreaterThanOrEqual(2000);
   const [{ Namespace, Dimensions, Metrics }] = line._aws.CloudWatchMetrics;
-  expect([Namespace, Dimensions, Metrics.every(({ Name }) => Name in line)]).toEqual([
-    'sqs-once',
-    [['Consumer', 'Store']],
-    true,
-  ]);
+  expect(Namespace).toBe('sqs-once');
+  expect(Dimensions).toEqual([['Consumer', 'Store']]);
+  const names = Metrics.map(({ Name }) => Name);
+  expect(names).toEqual(
+    expect.arrayContaining(['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts', 'Latency']),
+  );
+  expect(Object.keys(line)).toEqual(expect.arrayContaining(names));
 });
 
 test('a large batch keeps to the 100 values that a metric may have', async () => {
@@ -47,6 +49,7 @@ test('a large batch keeps to the 100 values that a metric may have', async () =>
   await world.sendAll(Array.from({ length: 101 }, (_, id) => ({ id })));
   await world.poll();
   expect(world.metrics()[0].Committed).toBe(101);
+  expect(world.metrics()[0].Latency.length).toBeGreaterThanOrEqual(50);
   expect(world.metrics()[0].Latency.length).toBeLessThanOrEqual(100);
 });
 

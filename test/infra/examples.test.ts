@@ -16,6 +16,7 @@ it("keeps the shop's data in one stack, under logical ids that must not change",
   const state = new StateStack(app, 'ShopState');
   const service = new ServiceStack(app, 'Shop', { state });
 
+  expect(idsOf(service, /::Function$/)).not.toHaveLength(0);
   expect(idsOf(service, /::(Table|Queue)$/)).toEqual([]);
   expect(idsOf(state, /::(Table|Queue)$/)).toMatchInlineSnapshot(`
     [

@@ -162,6 +162,8 @@ describe("the sweeper's access to a destination", () => {
     ['an export', (name) => Fn.importValue(name)],
   ])('is left in place for unsent messages when %s is re-pointed', (_, arnOf) => {
     const [before, after] = [publishingTo(arnOf('old')), publishingTo(arnOf('new'))];
+    expect(before.policies).toHaveLength(1);
+    expect(after.policies).toHaveLength(1);
     const [[oldId, oldPolicy], [newId, newPolicy]] = [...before.policies, ...after.policies];
     expect(newId).not.toBe(oldId);
     expect(newPolicy.Properties.PolicyName).not.toBe(oldPolicy.Properties.PolicyName);
@@ -177,9 +179,10 @@ describe("the sweeper's access to a destination", () => {
     consumer({ consumerName: 'b', destinations }, first, 'B');
     consumer({ consumerName: 'c', destinations }, second, 'A');
 
-    const names = [first, second].map((stack) => sweeperPolicies(stack).map(([, it]) => it.Properties.PolicyName));
-    expect(names).toEqual([[expect.any(String)], [expect.any(String)]]);
-    expect(names[0]).not.toEqual(names[1]);
+    const namesIn = (stack) => sweeperPolicies(stack).map(([, it]) => it.Properties.PolicyName);
+    expect(namesIn(first)).toEqual([expect.any(String)]);
+    expect(namesIn(second)).toEqual([expect.any(String)]);
+    expect(namesIn(first)).not.toEqual(namesIn(second));
   });
 });
 

@@ -92,6 +92,7 @@ describe('a store with props', () => {
 
   it('leaves nothing behind when told to destroy', () => {
     const types = ['AWS::DynamoDB::Table', 'AWS::SQS::Queue', 'AWS::IAM::Role', 'AWS::IAM::Policy'];
+    for (const type of types) expect(resourcesOfType(stack, type), type).not.toHaveLength(0);
     const policies = types.flatMap((type) => resourcesOfType(stack, type)).map((it) => it.DeletionPolicy ?? 'Delete');
     expect(new Set(policies)).toEqual(new Set(['Delete']));
   });

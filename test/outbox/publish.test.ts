@@ -75,7 +75,7 @@ test.each([
     }),
   );
   expect(new Set(world.outgoingIds()).size).toBe(10);
-  expect(world.sent('SendMessageBatch').length).toBeLessThanOrEqual(2);
+  expect(world.sent('SendMessageBatch').length).toBeOneOf([1, 2]);
 });
 
 test("one call keeps within the destination's size", async () => {
@@ -190,6 +190,7 @@ describe('FIFO to FIFO', () => {
     expect(arrived.filter((name) => name[0] === 'A')).toEqual(['A1a', 'A1b', 'A2a', 'A2b', 'A3a', 'A3b']);
     expect(arrived.filter((name) => name[0] === 'B')).toEqual(['B1a', 'B1b', 'B2a', 'B2b']);
     expect([handler.mock.calls.length, world.failures()]).toEqual([5, []]);
+    expect(world.sent('SendMessageBatch')).not.toHaveLength(0);
     for (const { Entries } of world.sent('SendMessageBatch')) {
       expect(new Set(Entries.map(({ MessageGroupId }) => MessageGroupId)).size).toBe(Entries.length);
     }

@@ -78,6 +78,7 @@ test('a backlog drains page by page, and a run stops at its deadline', async () 
   heal();
   const second = await world.sweep();
 
+  expect(first.sent).toBeGreaterThan(0);
   expect(first.sent).toBeLessThanOrEqual(100);
   expect([first.sent + second.sent, new Set(world.outgoingIds()).size]).toEqual([150, 150]);
 });

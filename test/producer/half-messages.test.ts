@@ -216,12 +216,13 @@ test('a run admits checksPerRun checks, checkConcurrency at a time, and two runs
   let [running, most] = [0, 0];
   const check = async () => {
     most = Math.max(most, ++running);
+    await vi.waitUntil(() => most >= 2, { timeout: 5000, interval: 5 });
     await new Promise((resolve) => setTimeout(resolve, 20));
     running--;
     return 'commit';
   };
   expect((await checkAfter(61, check, { checksPerRun: 5, checkConcurrency: 2 })).checked).toBe(5);
-  expect(most).toBeLessThanOrEqual(2);
+  expect(most).toBe(2);
   const both = await Promise.all([checkAfter(0, check), checkAfter(0, check)]);
   expect([both[0].checked + both[1].checked, delivered().length]).toEqual([4, 9]);
 });

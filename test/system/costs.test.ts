@@ -11,6 +11,9 @@ test.each(WORKLOADS)('$name costs no more than the benchmark says, and nothing f
   vi.stubEnv('ONCE_METRICS', 'false');
 
   const measured = await measure(sqsOnce(workload), workload, 0);
+  expect(measured.requests).toBeGreaterThan(0);
+  // A stub that counted no units would keep every bound below.
+  expect(workload.known ? measured.readUnits : measured.writeUnits).toBeGreaterThan(0);
   for (const [count, limit] of Object.entries({ ...workload.most, failed: 0 })) {
     expect(measured[count], count).toBeLessThanOrEqual(limit);
   }

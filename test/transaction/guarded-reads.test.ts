@@ -37,15 +37,20 @@ describe('the handler runs again', () => {
     ['if a nested value changed', { id: 'a', m: { l: [1] } }, { id: 'a', m: { l: [2] } }, 1],
   ])('%s', async (_name, before, rival, balance) => {
     const { world, runs } = await withRival(before, rival, (tx) => increment(tx));
-    expect([runs, await world.balance(), world.queued()]).toEqual([2, balance, []]);
+    expect(runs).toBe(2);
+    expect(await world.balance()).toBe(balance);
+    expect(world.queued()).toEqual([]);
   });
 
   test('if an attribute that it looked for appeared on an item that it only read', async () => {
-    const { world } = await withRival({ id: 'a' }, { id: 'a', frozen: true }, async (tx) => {
+    const { world, runs } = await withRival({ id: 'a' }, { id: 'a', frozen: true }, async (tx) => {
       const { frozen } = await tx.get(at('a'));
       if (!frozen) tx.add({ ...at('b'), Add: { balance: 5 } });
     });
-    expect([await world.balance('b'), world.queued()]).toEqual([undefined, []]);
+    expect(await world.balance('b')).toBeUndefined();
+    expect(runs).toBe(2);
+    expect(world.failures()).toEqual([]);
+    expect(world.queued()).toEqual([]);
   });
 
   test('if an attribute that it updates appeared, though it worked on a copy', async () => {
@@ -88,13 +93,16 @@ describe("a guard beside the write's own condition", () => {
     'tells a stale read from %s',
     async (condition) => {
       const stale = await withRival({ id: 'a', balance: 20 }, { id: 'a', balance: 10 }, withdraw(condition));
-      expect([stale.runs, await stale.world.balance(), stale.world.failures()]).toEqual([2, 5, []]);
+      expect(stale.runs).toBe(2);
+      expect(await stale.world.balance()).toBe(5);
+      expect(stale.world.failures()).toEqual([]);
     },
   );
 
   test('and a false condition from a stale read', async () => {
     const { world, runs } = await withRival({ id: 'a', balance: 1, tags }, undefined, withdraw('balance >= :n'));
-    expect([runs, world.failures()]).toMatchObject([1, [{ reason: 'ConditionFailed' }]]);
+    expect(runs).toBe(1);
+    expect(world.failures()).toMatchObject([{ reason: 'ConditionFailed' }]);
   });
 });
 
@@ -114,11 +122,9 @@ test('an item of every type is guarded and copied unchanged, in one run', async 
     tx.put({ TableName, Item: { ...(await tx.get(at('a'))), id: 'copy' } }),
   );
   const stored = await world.aws.call('dynamodb', 'GetItem', { TableName, Key: { id: { S: 'copy' } } });
-  expect([runs, stored.Item.exact, await world.account('copy')]).toMatchObject([
-    1,
-    { N: exact.value },
-    { ...item, id: 'copy' },
-  ]);
+  expect(runs).toBe(1);
+  expect(stored.Item.exact).toMatchObject({ N: exact.value });
+  expect(await world.account('copy')).toMatchObject({ ...item, id: 'copy' });
   expect(world.queued()).toEqual([]);
 });
 
@@ -136,7 +142,8 @@ test.each([
   const { world } = await withRival(before, { ...before, usd: 500 }, async (tx) =>
     tx.put({ TableName, Item: change(await tx.get(at('a'))), ConditionExpression: 'attribute_exists(id)' }),
   );
-  expect([await world.account(), world.queued()]).toEqual([{ id: 'a', usd: 500, ...expected }, []]);
+  expect(await world.account()).toEqual({ id: 'a', usd: 500, ...expected });
+  expect(world.queued()).toEqual([]);
 });
 
 test('arithmetic on a number that JavaScript cannot hold is refused, not done on its text', async () => {
@@ -147,10 +154,8 @@ test('arithmetic on a number that JavaScript cannot hold is refused, not done on
 
 test('a read that is not awaited commits nothing', async () => {
   const { world } = await withRival(undefined, undefined, (tx) => void increment(tx).catch(() => {}));
-  expect([world.failures()[0].errorMessage, await world.scan('store')]).toEqual([
-    expect.stringContaining('await missing'),
-    [],
-  ]);
+  expect(world.failures()[0].errorMessage).toContain('await missing');
+  expect(await world.scan('store')).toEqual([]);
 });
 
 test('100 read-modify-writes on one item take turns: none is cancelled', async () => {
@@ -158,23 +163,25 @@ test('100 read-modify-writes on one item take turns: none is cancelled', async (
   world.aws.transactionMs = 1;
   await world.sendAll(Array.from({ length: 100 }, (_, id) => ({ id })));
   await world.poll(world.lambda((_message, tx) => increment(tx)));
-  expect([world.sent('TransactWriteItems').length, world.sent('GetItem').length, await world.balance()]).toEqual([
-    100, 100, 100,
-  ]);
+  expect(world.sent('TransactWriteItems')).toHaveLength(100);
+  expect(world.sent('GetItem')).toHaveLength(100);
+  expect(await world.balance()).toBe(100);
 });
 
 test('two handlers that read two items in opposite orders both commit', async () => {
   const world = await createWorld();
   await world.sendAll([{ id: 'ab' }, { id: 'ba' }]);
   await world.poll(world.lambda(async ({ key }, tx) => [await increment(tx, key[0]), await increment(tx, key[1])]));
-  expect([await world.balance('a'), await world.balance('b')]).toEqual([2, 2]);
+  expect(await world.balance('a')).toBe(2);
+  expect(await world.balance('b')).toBe(2);
 });
 
 test('a handler that hangs after its read does not keep the item', async () => {
   const world = await createWorld();
   const [hanging] = await world.sendAll([{ id: 'hangs' }, { id: 'p2' }]);
   const lambda = world.lambda(({ key }, tx) => (key === 'hangs' ? tx.get(at('a')).then(never) : increment(tx)));
-  expect([(await world.poll(lambda, { timeoutSeconds: 3 })).failed, await world.balance()]).toEqual([[hanging], 1]);
+  expect((await world.poll(lambda, { timeoutSeconds: 3 })).failed).toEqual([hanging]);
+  expect(await world.balance()).toBe(1);
 });
 
 test('producers that race lose no update', async () => {

@@ -10,7 +10,9 @@ test('increments on one item are summed exactly into one transaction', async () 
   const world = await createWorld();
   await world.sendAll(numbered(30, () => ({ amount: 0.1 })));
   await world.poll();
-  expect([sizes(world), await world.balance(), (await world.scan('store')).length]).toEqual([[31], 3, 30]);
+  expect(sizes(world)).toEqual([31]);
+  expect(await world.balance()).toBe(3);
+  expect(await world.scan('store')).toHaveLength(30);
 });
 
 test('other writes to one item take turns', async () => {
@@ -24,7 +26,8 @@ test('other writes to one item take turns', async () => {
         : tx.update({ TableName, Key: { id: 'a' }, UpdateExpression: 'REMOVE x' }),
     ),
   );
-  expect([sizes(world), world.metrics()[0]]).toMatchObject([[2, 2, 2, 2, 2, 2], { Committed: 6, Conflicts: 0 }]);
+  expect(sizes(world)).toEqual([2, 2, 2, 2, 2, 2]);
+  expect(world.metrics()[0]).toMatchObject({ Committed: 6, Conflicts: 0 });
 });
 
 test.each([
@@ -37,7 +40,8 @@ test.each([
     credit(message, tx);
     while (message.key === 'slow' && !(await world.balance()));
   };
-  expect([(await world.poll(world.lambda(handler, options))).failed, await world.balance()]).toEqual([[], 10]);
+  expect((await world.poll(world.lambda(handler, options))).failed).toEqual([]);
+  expect(await world.balance()).toBe(10);
 });
 
 test('a long line for one item holds up no other', async () => {
@@ -50,7 +54,8 @@ test('a long line for one item holds up no other', async () => {
   await world.poll(
     world.lambda(({ key }, tx) => tx.delete({ TableName, Key: { id: key === '400' ? 'cold' : 'hot' } })),
   );
-  expect(world.sent('TransactWriteItems').findIndex((input) => JSON.stringify(input).includes('cold'))).toBeLessThan(5);
+  const deleted = world.sent('TransactWriteItems').map(({ TransactItems }) => TransactItems[1].Delete.Key.id.S);
+  expect(deleted.slice(0, 5)).toContain('cold');
 });
 
 test('a handler frees its slot once it has staged', async () => {
@@ -65,7 +70,8 @@ test('packing keeps within 4 MB', async () => {
   await world.sendAll(numbered(12));
   const handler = ({ key }, tx) => tx.put({ TableName, Item: { id: key, text: 'x'.repeat(400_000) } });
   await world.poll(world.lambda(handler, { pack: true }));
-  expect([sizes(world).sort((a, b) => a - b), world.queued()]).toEqual([[4, 20], []]);
+  expect(sizes(world).sort((a, b) => a - b)).toEqual([4, 20]);
+  expect(world.queued()).toEqual([]);
 });
 
 describe('when a shared transaction fails, only the message at fault does', () => {
@@ -80,7 +86,10 @@ describe('when a shared transaction fails, only the message at fault does', () =
     await world.put({ id: 'a', name: 'Ada' });
     const ids = await world.sendAll(numbered(16));
     const handler = (message, tx) => [credit(message, tx), message.key === '11' && culprits[name](tx)];
-    expect([(await world.poll(world.lambda(handler))).failed, await world.balance()]).toEqual([[ids[11]], 75]);
+    expect((await world.poll(world.lambda(handler))).failed).toEqual([ids[11]]);
+    expect(await world.balance()).toBe(75);
+    // All sixteen must have shared the first transaction, or there was nothing to take apart.
+    expect(sizes(world)[0]).toBeGreaterThan(16);
     expect(sizes(world).length).toBeLessThanOrEqual(9);
   });
 
@@ -91,7 +100,8 @@ describe('when a shared transaction fails, only the message at fault does', () =
     world.fault('BatchGetItem', () => ({ Responses: {} }));
     await world.sendAll(numbered(5));
     await world.poll();
-    expect([await world.balance(), world.metrics()[1]]).toMatchObject([25, { Committed: 4, Duplicate: 1 }]);
+    expect(await world.balance()).toBe(25);
+    expect(world.metrics()[1]).toMatchObject({ Committed: 4, Duplicate: 1 });
   });
 
   test('a sum that met a conflict is summed again', async () => {
@@ -99,7 +109,8 @@ describe('when a shared transaction fails, only the message at fault does', () =
     world.fault('TransactWriteItems', () => cancelled('None', 'TransactionConflict', 'None', 'None'), 1);
     await world.sendAll(numbered(3));
     await world.poll();
-    expect([sizes(world), await world.balance()]).toEqual([[4, 4], 15]);
+    expect(sizes(world)).toEqual([4, 4]);
+    expect(await world.balance()).toBe(15);
   });
 });
 

@@ -116,7 +116,8 @@ describe('a transaction that can never be valid is a dead letter that names the 
     expect(world.failures()).toMatchObject([
       { reason: 'InvalidTransaction', errorMessage: expect.stringContaining(cause) },
     ]);
-    expect([await world.scan(TableName), await world.scan('store')]).toEqual([[], []]);
+    expect(await world.scan(TableName)).toEqual([]);
+    expect(await world.scan('store')).toEqual([]);
   });
 
   test('but 100 actions commit', async () => {
@@ -128,10 +129,8 @@ test('a misspelt condition is an error, not an unconditional write', async () =>
   const world = await commit((tx) =>
     tx.put({ TableName, Item: { id: 'a' }, conditionExpression: 'attribute_exists(id)' }),
   );
-  expect([world.logs()[0].errorMessage, await world.account()]).toEqual([
-    expect.stringContaining('does not take conditionExpression'),
-    undefined,
-  ]);
+  expect(world.logs()[0].errorMessage).toContain('does not take conditionExpression');
+  expect(await world.account()).toBeUndefined();
 });
 
 test('tx is closed once its handler has returned', async () => {
@@ -158,7 +157,8 @@ describe('tx.write commits entries built by', () => {
         account.build(UpdateTransaction).item({ id: 'b', balance: 2 }).params(),
       ),
     );
-    expect([await world.balance('a'), await world.balance('b')]).toEqual([1, 2]);
+    expect(await world.balance('a')).toBe(1);
+    expect(await world.balance('b')).toBe(2);
 
     const isRich = account.build(ConditionCheck).key({ id: 'a' }).condition({ attr: 'balance', gt: 100 }).params();
     await commit((tx) => tx.write(isRich, { onConditionFailed: 'dead-letter' }), world);

@@ -215,7 +215,9 @@ test.each([
   expect(handler.mock.calls.map(([{ key, body }]) => [key, body])).toEqual([
     [expect.stringMatching(/^[\w-]{43}$/), { n: 'é💶' }],
   ]);
-  expect((await resources.scan('store')).filter(({ outbox }) => outbox)).toEqual([]);
+  const records = await resources.scan('store');
+  expect(records.map(({ pk }) => pk)).toContain(`producer#${name}#o1`);
+  expect(records.filter(({ outbox }) => outbox)).toEqual([]);
 });
 
 test('a check finds an undecided half message through the index, and sends it', async () => {
