@@ -4,7 +4,7 @@ import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import { CfnTopic, type ITopic, TopicGrants } from 'aws-cdk-lib/aws-sns';
 import { CfnQueue, type IQueue, QueueGrants } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
-import type { Destination as Address } from '../lib/store/records.js';
+import type { Destination as Address } from '../lib/store/items.js';
 import { checkSame, refuse } from './refusals.js';
 
 /** Where `tx.publish` can send. */

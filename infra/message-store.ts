@@ -6,6 +6,7 @@ import { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { DUE_INDEX } from '../lib/store/keys.js';
+import { VARIABLES } from '../lib/support/variables.js';
 import { sweeperCode } from './bundled-code.js';
 import { type FunctionSettings, withDefaults } from './function-defaults.js';
 import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
@@ -97,7 +98,7 @@ export class MessageStore extends Construct {
       ...withDefaults(this, 'Sweeper', { ...settings, timeout: SCHEDULED_TIMEOUT }),
       code: sweeperCode(this),
     });
-    sweeper.addEnvironment('ONCE_TABLE', this.table.tableName);
+    sweeper.addEnvironment(VARIABLES.tableName, this.table.tableName);
     // The role carries policies that outlive their stacks (see SweeperAccess), and IAM will not delete such a role.
     sweeper.role?.applyRemovalPolicy(this.removalPolicy);
     grantTable(this.table, sweeper, TABLE_ACTIONS.sweep);

@@ -3,6 +3,7 @@ import { CfnGlobalTable, type ITable, Table } from 'aws-cdk-lib/aws-dynamodb';
 import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
+import { VARIABLE_PREFIX, VARIABLES } from '../lib/support/variables.js';
 import { type Destination, resolveTarget, type Target } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { checkSame, refuse } from './refusals.js';
@@ -24,7 +25,7 @@ export interface TransactionProps {
   readonly destinations?: Readonly<Record<string, Destination>>;
 }
 
-const TABLE_VARIABLE = /^(?!ONCE_)[A-Za-z]\w+$/;
+const TABLE_VARIABLE = new RegExp(`^(?!${VARIABLE_PREFIX})[A-Za-z]\\w+$`);
 
 // A function has one environment, so a second owner would silently re-point the first one's store and destinations.
 const owners = new WeakMap<LambdaFunction, Construct>();
@@ -45,7 +46,10 @@ export class TransactionAccess {
     checkTable(scope, 'store', store.table);
     for (const [variable, table] of Object.entries(tables)) {
       if (!TABLE_VARIABLE.test(variable)) {
-        refuse(scope, `tables has the key "${variable}". Use a variable name, such as ORDERS_TABLE, outside ONCE_*.`);
+        refuse(
+          scope,
+          `tables has the key "${variable}". Use a variable name, such as ORDERS_TABLE, outside ${VARIABLE_PREFIX}*.`,
+        );
       }
       checkTable(scope, `tables.${variable}`, table);
     }
@@ -59,8 +63,8 @@ export class TransactionAccess {
     this.environment = {
       ...Object.fromEntries(Object.entries(tables).map(([variable, table]) => [variable, table.tableName])),
       ...settings,
-      ONCE_TABLE: store.table.tableName,
-      ONCE_DESTINATIONS: Stack.of(scope).toJsonString(
+      [VARIABLES.tableName]: store.table.tableName,
+      [VARIABLES.destinations]: Stack.of(scope).toJsonString(
         Object.fromEntries(targets.map(([name, target]) => [name, target.address])),
       ),
     };

@@ -4,6 +4,7 @@ import { Grant, type IGrantable, type IPrincipal } from 'aws-cdk-lib/aws-iam';
 import type { EventSourceMapping } from 'aws-cdk-lib/aws-lambda';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
+import { VARIABLES } from '../lib/support/variables.js';
 import { BundledFunction, type BundledFunctionOptions } from './bundled-function.js';
 import { checkConcurrency, deriveLimits, type LimitProps } from './consumer-limits.js';
 import {
@@ -69,11 +70,11 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     this.retention = Duration.seconds(retentionSeconds);
 
     const access = new TransactionAccess(this, props, {
-      ONCE_CONSUMER: consumerName,
-      ONCE_DLQ_URL: this.deadLetterQueue.queueUrl,
-      ONCE_MAX_ATTEMPTS: String(limits.maxAttempts),
-      ONCE_RETENTION_SECONDS: String(retentionSeconds),
-      ONCE_PARTIAL_RESPONSES: 'true',
+      [VARIABLES.consumer]: consumerName,
+      [VARIABLES.deadLetterQueueUrl]: this.deadLetterQueue.queueUrl,
+      [VARIABLES.maxAttempts]: String(limits.maxAttempts),
+      [VARIABLES.retentionSeconds]: String(retentionSeconds),
+      [VARIABLES.partialResponses]: 'true',
     });
     const timeout = Duration.seconds(limits.timeoutSeconds);
     this.function = new BundledFunction(this, 'Function', { ...functionProps, entry: props.entry, timeout });

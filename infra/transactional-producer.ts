@@ -4,6 +4,7 @@ import type { Grant, IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
+import { VARIABLES } from '../lib/support/variables.js';
 import { BundledFunction, type BundledFunctionProps } from './bundled-function.js';
 import type { MessageStore } from './message-store.js';
 import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
@@ -58,7 +59,7 @@ export class TransactionalProducer extends Construct {
     this.store = store;
     this.checkRivals();
 
-    this.access = new TransactionAccess(this, props, { ONCE_PRODUCER: producerName });
+    this.access = new TransactionAccess(this, props, { [VARIABLES.producer]: producerName });
     this.environment = this.access.environment;
     if (props.function) this.access.connect(props.function);
     this.checker = props.checkBack && this.createChecker(props.checkBack);

@@ -1,101 +1,128 @@
 import type { Context, SQSRecord } from 'aws-lambda';
 import pLimit from 'p-limit';
 import { SendBuffer } from '../outbox/send-buffer.js';
+import { attemptsKey } from '../store/attempts.js';
+import { MAX_KEYS_PER_READ } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { toError } from '../support/errors.js';
-import { groupBy } from '../support/lists.js';
-import { type Deadlines, deadlineReached } from '../support/time.js';
-import { openSession } from '../transaction/transact.js';
-import { apply } from './apply.js';
-import type { Decoding } from './decode.js';
-import type { Batch, Delivery, MessageHandler } from './delivery.js';
-import { handleFailure, retry } from './failure.js';
-import { type Outcome, reportBatch, type Settled } from './outcome.js';
-import { prepare } from './prepare.js';
+import { chunks, groupBy } from '../support/lists.js';
+import { errorFields, log } from '../support/logger.js';
+import { Deadline, type Deadlines, deadlineReached } from '../support/time.js';
+import { openWorkspace } from '../transaction/transact.js';
+import { acknowledge } from './acknowledge.js';
+import { receiveCountOf } from './message.js';
+import { processMessage, settleAs } from './process.js';
+import { type Reading, type Router, readRecord } from './read.js';
+import { reportBatch } from './report.js';
 import type { ConsumerSettings } from './settings.js';
-import { settle } from './settle.js';
 import type { Source } from './source.js';
+import type { Batch, Process, Settled } from './types.js';
 
 interface BatchInput {
   readonly settings: ConsumerSettings;
   readonly source: Source;
   readonly context: Context;
-  readonly decoding: Decoding;
-  readonly handler: MessageHandler;
+  readonly router: Router;
 }
 
 // Handlers stage far faster than DynamoDB commits, and what they have staged waits in memory.
 const MAX_UNDER_WAY = 500;
+const LONGEST_COMMON_WAIT_MS = 3000;
 
 /** Gives every record an outcome before the deadline, and resolves to those that must come again. */
 export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Deadlines): Promise<Settled[]> {
-  const { settings, source, context, decoding, handler } = input;
+  const { settings, source, context, router } = input;
   const startedAt = Date.now();
   const { records, fifo } = source;
+  const lanes = fifo
+    ? groupBy(records, ({ attributes }) => attributes.MessageGroupId ?? '')
+    : records.map((record) => [record]);
   const batch: Batch = {
     settings,
     context,
     fifo,
-    handler,
-    session: openSession(settings.store, settings.destinations, stop, settings.pack),
+    workspace: openWorkspace(settings.store, settings.destinations, stop, settings.pack),
     handlerSlots: pLimit(settings.concurrency),
     failureSlots: pLimit(MAX_REQUESTS),
-    sends: new SendBuffer(settings, fifo ? new Set(records.map(groupOf)).size : records.length, fifo),
+    sends: new SendBuffer(settings, lanes.length, fifo),
     prefetched: new Map(),
-    seen: new Map(),
+    committed: new Map(),
   };
-  const deliveries = await prepare(batch, decoding, records);
 
-  const outcomes = new Map<Delivery, Settled>();
-  const note = (delivery: Delivery, outcome: Outcome): Settled => {
-    const { record, message, attempt } = delivery;
-    const settled = { record, key: message?.key, attempt, settledAt: Date.now(), ...outcome };
-    outcomes.set(delivery, settled);
-    return settled;
-  };
-  const deliver = oneKeyAtATime((delivery) =>
-    apply(batch, delivery).catch((error) => batch.failureSlots(() => handleFailure(batch, delivery, toError(error)))),
+  const readings = new Map<SQSRecord, Reading>();
+  const reads = new Map(
+    records.map((record) => [
+      record,
+      readRecord(batch, router, record).then((reading) => readings.set(record, reading)),
+    ]),
   );
-  const runLane = async (lane: readonly Delivery[]): Promise<void> => {
-    let blocker: Outcome | undefined;
-    for (const delivery of lane) {
-      if (!blocker) await delivery.decoded;
-      const outcome = blocker ? heldBack(blocker) : await deliver(delivery);
-      note(delivery, outcome);
-      if (outcome.outcome === 'retried') blocker = outcome;
+  await waitInCommon(stop, Promise.all(reads.values()));
+  await waitInCommon(stop, prefetch(batch, records, readings.values()));
+  const deliveryOf = (record: SQSRecord) => ({ record, reading: readings.get(record) ?? { kind: 'ignored' as const } });
+
+  const outcomes = new Map<SQSRecord, Settled>();
+  const process = oneKeyAtATime(processMessage);
+  async function runLane(lane: readonly SQSRecord[]): Promise<void> {
+    let delaySeconds: number | undefined;
+    for (const record of lane) {
+      if (delaySeconds === undefined) await reads.get(record);
+      // What is held back gets the delay of the retry ahead of it, so that the group comes back whole.
+      const settled =
+        delaySeconds === undefined
+          ? await process(batch, deliveryOf(record))
+          : settleAs(batch, deliveryOf(record), { kind: 'held-back', delaySeconds });
+      outcomes.set(record, settled);
+      if (settled.outcome.kind === 'retried') delaySeconds = settled.outcome.delaySeconds;
     }
-  };
-  const lanes = fifo ? groupBy(deliveries, ({ record }) => groupOf(record)) : deliveries.map((delivery) => [delivery]);
-  const underWay = pLimit(Math.max(MAX_UNDER_WAY, settings.concurrency));
-  await giveUp.race(underWay.map(lanes, runLane)).catch(() => {});
+  }
+  await giveUp.race(pLimit(Math.max(MAX_UNDER_WAY, settings.concurrency)).map(lanes, runLane)).catch(() => {});
 
   // A record with no outcome is never acknowledged.
-  const settled = deliveries.map(
-    (delivery) => outcomes.get(delivery) ?? note(delivery, retry(batch, delivery, deadlineReached())),
+  const settled = records.map(
+    (record) =>
+      outcomes.get(record) ?? settleAs(batch, deliveryOf(record), { kind: 'not-started', error: deadlineReached() }),
   );
-  reportBatch(settings, context.awsRequestId, settled, batch.session.committer.conflicts);
+  reportBatch(settings, context.awsRequestId, settled, batch.workspace.committer.conflicts);
   // The sweeper and the visibility timeout make up for whatever of this does not finish.
-  await answer.race(Promise.all([batch.sends.drain(), settle(settings, source, settled, startedAt)])).catch(() => {});
-  return settled.filter(({ outcome }) => outcome === 'retried');
+  await answer
+    .race(Promise.all([batch.sends.drain(), acknowledge(settings, source, settled, startedAt)]))
+    .catch(() => {});
+  return settled.filter(({ outcome }) => outcome.kind === 'retried');
 }
 
-function groupOf(record: SQSRecord): string {
-  return record.attributes.MessageGroupId ?? '';
+/** The whole batch waits here, and one hanging schema or read must not use up its time. */
+async function waitInCommon(stop: Deadline, work: Promise<unknown>): Promise<void> {
+  const limit = new Deadline(Math.min(LONGEST_COMMON_WAIT_MS, stop.remainingMs / 4));
+  await limit.race(work).catch(() => {});
+  limit.cancel();
 }
 
-/** With its blocker's delay, so that the group comes back whole. */
-function heldBack({ delaySeconds }: Outcome): Outcome {
-  return { outcome: 'retried', reason: 'HeldBack', delaySeconds };
+/** A shortcut past known duplicates. The condition in the transaction is the guarantee, so a failure only costs work. */
+async function prefetch(batch: Batch, records: readonly SQSRecord[], readings: Iterable<Reading>): Promise<void> {
+  const { store, logger, consumer } = batch.settings;
+  const counted = batch.fifo ? records.filter((record) => receiveCountOf(record) > 1) : [];
+  const pks = new Set([
+    ...[...readings].flatMap((reading) => (reading.kind === 'message' ? reading.pk : [])),
+    ...counted.map(({ messageId }) => attemptsKey(consumer, messageId)),
+  ]);
+  try {
+    await pLimit(MAX_REQUESTS).map(chunks(pks, MAX_KEYS_PER_READ), async (chunk) => {
+      for (const [pk, item] of await store.readMany(chunk)) batch.prefetched.set(pk, item);
+    });
+  } catch (error) {
+    const message = 'Could not look for duplicates ahead of the commit';
+    log(logger, 'warn', { message, consumer, ...errorFields(toError(error)) });
+  }
 }
 
 /** A second copy waits for the first, whose commit makes it a duplicate. */
-function oneKeyAtATime(deliver: (delivery: Delivery) => Promise<Outcome>): (delivery: Delivery) => Promise<Outcome> {
-  const latest = new Map<string, Promise<Outcome>>();
-  return (delivery) => {
-    const pk = delivery.message?.pk;
-    if (pk === undefined) return deliver(delivery);
-    const outcome = latest.get(pk)?.then(() => deliver(delivery)) ?? deliver(delivery);
-    latest.set(pk, outcome);
-    return outcome;
+function oneKeyAtATime(next: Process): Process {
+  const latest = new Map<string, Promise<Settled>>();
+  return (batch, delivery) => {
+    const { reading } = delivery;
+    if (reading.kind !== 'message') return next(batch, delivery);
+    const settled = latest.get(reading.pk)?.then(() => next(batch, delivery)) ?? next(batch, delivery);
+    latest.set(reading.pk, settled);
+    return settled;
   };
 }

@@ -4,19 +4,24 @@ import {
   deadLetterAttributes,
   FAILURE_VERSION,
   type Failure,
-  hop,
   type Letter,
   type Reason,
+  resendRequest,
 } from '../message/dead-letter.js';
 import { envelopeOf } from '../message/envelopes.js';
 import { isSafeNumber } from '../message/json.js';
 import { sendableJson } from '../message/limits.js';
 import { clip, OnceError } from '../support/errors.js';
-import type { Batch, Delivery } from './delivery.js';
 import { attributesOf, sentAtOf, transportId } from './message.js';
+import type { Batch, Delivery } from './types.js';
+
+interface Cause {
+  readonly reason: Reason;
+  readonly error: Error;
+}
 
 /** Resolves once the copy is in the DLQ. */
-export async function sendDeadLetter(batch: Batch, delivery: Delivery, reason: Reason, error: Error): Promise<void> {
+export async function sendDeadLetter(batch: Batch, delivery: Delivery, attempt: number, cause: Cause): Promise<void> {
   const { sqs, deadLetterQueueUrl } = batch.settings;
   const { record } = delivery;
   const letter: Letter = {
@@ -26,10 +31,10 @@ export async function sendDeadLetter(batch: Batch, delivery: Delivery, reason: R
     groupId: record.attributes.MessageGroupId,
     traceHeader: record.attributes.AWSTraceHeader,
   };
-  const attributes = deadLetterAttributes(letter, failureOf(batch, delivery, letter, reason, error));
+  const attributes = deadLetterAttributes(letter, failureOf(batch, delivery, letter, attempt, cause));
   if (!attributes) throw leftToPolicy('is too large for any addition');
   await sqs.send(
-    new SendMessageCommand({ QueueUrl: deadLetterQueueUrl, ...hop(letter, attributes, deadLetterQueueUrl) }),
+    new SendMessageCommand({ QueueUrl: deadLetterQueueUrl, ...resendRequest(letter, attributes, deadLetterQueueUrl) }),
   );
 }
 
@@ -37,10 +42,11 @@ function failureOf(
   { settings, context }: Batch,
   delivery: Delivery,
   letter: Letter,
-  reason: Reason,
-  error: Error,
+  attempt: number,
+  { reason, error }: Cause,
 ): Failure {
-  const { record, message, attempt } = delivery;
+  const { record, reading } = delivery;
+  const message = reading.kind === 'message' ? reading : undefined;
   const beforeRedrive = Date.parse(attributeValue(letter.attributes, FIRST_SENT_ATTRIBUTE) ?? '');
   return {
     v: FAILURE_VERSION,

@@ -1,8 +1,8 @@
 import type { Context, SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import { invalidSetting, oneOf } from '../support/settings.js';
-import type { Decoding } from './decode.js';
-import type { MessageHandler } from './delivery.js';
-import { INVOCATION, type Invocation } from './invocation.js';
+import type { MessageHandler } from './message.js';
+import { INVOCATION, type Invocation } from './middleware.js';
+import type { MessageOptions } from './read.js';
 
 type BatchHandler<C> = (event: SQSEvent, context: C, middy?: { signal?: AbortSignal }) => Promise<SQSBatchResponse>;
 
@@ -11,14 +11,14 @@ type BatchHandler<C> = (event: SQSEvent, context: C, middy?: { signal?: AbortSig
  * Name the context's type, as in `eachMessage<Body, MyContext>`, to see what other middleware put on it.
  */
 export function eachMessage<Body = string, C extends Context = Context>(
-  options: Decoding<Body, C> & { readonly format: 'text' },
+  options: MessageOptions<Body, C> & { readonly format: 'text' },
   handler: MessageHandler<Body, C>,
 ): BatchHandler<C>;
 export function eachMessage<Body = unknown, C extends Context = Context>(
-  options: Decoding<Body, C>,
+  options: MessageOptions<Body, C>,
   handler: MessageHandler<Body, C>,
 ): BatchHandler<C>;
-export function eachMessage(options: Decoding, handler: MessageHandler): BatchHandler<Context> {
+export function eachMessage(options: MessageOptions, handler: MessageHandler): BatchHandler<Context> {
   if (typeof options?.key !== 'function') {
     throw invalidSetting(
       'eachMessage needs `key`, such as ({ body }) => body.id, or transportId for messages with no id.',
@@ -32,9 +32,11 @@ export function eachMessage(options: Decoding, handler: MessageHandler): BatchHa
   oneOf(options.format, 'format', ['json', 'text']);
   oneOf(options.envelope, 'envelope', ['sns', 'eventbridge', 's3']);
 
+  const route = { ...options, handler };
+  const router = { ...options, routeOf: () => route };
   return async (event, context, middy) => {
     const invocation: Invocation | undefined = Object(event)[INVOCATION];
-    if (invocation) return invocation.run(options, handler, context, middy?.signal);
+    if (invocation) return invocation.run(router, context, middy?.signal);
     throw invalidSetting(
       'eachMessage() needs its middleware. Use middy().use(transactionalSqs()).handler(eachMessage(…)).',
     );

@@ -1,6 +1,7 @@
 import type { Context, SQSRecord } from 'aws-lambda';
 import { type Attribute, isBinary, unfold } from '../message/attributes.js';
 import { transportIdOf } from '../message/envelopes.js';
+import type { Transaction } from '../transaction/types.js';
 
 /** `C` is the Lambda context with whatever other middleware put on it. */
 export interface Message<Body = unknown, C = Context> {
@@ -17,6 +18,8 @@ export interface Message<Body = unknown, C = Context> {
   readonly record: SQSRecord;
   readonly context: C;
 }
+
+export type MessageHandler<Body = unknown, C = Context> = (message: Message<Body, C>, tx: Transaction) => unknown;
 
 /**
  * The key for messages with no id of their own: our `once.id` wherever it rides, else the envelope's id, else SQS's.

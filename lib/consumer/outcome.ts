@@ -1,70 +1,54 @@
-import { channel } from 'node:diagnostics_channel';
-import type { SQSRecord } from 'aws-lambda';
-import { clip, errorText } from '../support/errors.js';
-import { errorFields, log } from '../support/logger.js';
-import { emitMetrics } from '../support/metrics.js';
-import { sentAtOf } from './message.js';
+import type { Reason } from '../message/dead-letter.js';
+import { errorText, OnceError, PermanentError, RetryLater } from '../support/errors.js';
+import { jitteredBackoff } from '../support/time.js';
 import type { ConsumerSettings } from './settings.js';
 
-export const OUTCOME_CHANNEL = 'sqs-once:outcome';
+/** How one delivery of a message went. */
+export type Result =
+  | { readonly kind: 'committed' | 'duplicate' | 'ignored' }
+  | { readonly kind: 'failed'; readonly error: Error }
+  /** The deadline came before its turn. */
+  | { readonly kind: 'not-started'; readonly error: Error }
+  | { readonly kind: 'held-back'; readonly delaySeconds: number };
 
-/** What became of one delivery, as published on the diagnostics channel. */
-export interface MessageOutcome {
-  readonly consumer: string;
-  readonly messageId: string;
-  readonly key?: string;
+export interface Facts {
+  readonly result: Result;
   readonly attempt: number;
-  readonly outcome: 'committed' | 'duplicate' | 'ignored' | 'retried' | 'dead-lettered';
-  readonly reason?: string;
-  readonly error?: string;
-  readonly delaySeconds?: number;
+  /** Why the DLQ did not take it, if that has been tried. */
+  readonly deadLetterError?: Error;
+  /** From 0 to 1. It spreads the retries. */
+  readonly jitter: number;
 }
 
-export interface Outcome extends Pick<MessageOutcome, 'outcome' | 'reason' | 'delaySeconds'> {
-  readonly error?: Error;
-}
+export type Outcome =
+  | { readonly kind: 'committed' | 'duplicate' | 'ignored' }
+  | { readonly kind: 'dead-lettered'; readonly reason: Reason; readonly error: Error }
+  | { readonly kind: 'retried'; readonly reason: string; readonly error?: Error; readonly delaySeconds: number };
 
-export interface Settled extends Outcome, Pick<MessageOutcome, 'key' | 'attempt'> {
-  readonly record: SQSRecord;
-  readonly settledAt: number;
-}
+type Rules = Pick<ConsumerSettings, 'maxAttempts' | 'backoff'>;
 
-const outcomes = channel(OUTCOME_CHANNEL);
-const MAX_METRIC_VALUES = 100;
+/** The table of outcomes in docs/consumer.md, row by row. The first that fits decides. */
+export function decide({ result, attempt, deadLetterError, jitter }: Facts, rules: Rules): Outcome {
+  if (result.kind === 'held-back') return { kind: 'retried', reason: 'HeldBack', delaySeconds: result.delaySeconds };
+  if (!('error' in result)) return { kind: result.kind };
 
-export function reportBatch(
-  settings: ConsumerSettings,
-  requestId: string,
-  batch: readonly Settled[],
-  conflicts: number,
-): void {
-  const { consumer, logger } = settings;
-  for (const { record, key, attempt, outcome, reason, error, delaySeconds } of batch) {
-    const fields = { consumer, messageId: record.messageId, key, attempt, outcome, reason, delaySeconds };
-    outcomes.publish({ error: error && errorText(error), ...fields } satisfies MessageOutcome);
-    if (!error) continue;
-    const [level, message] =
-      outcome === 'retried'
-        ? (['warn', 'Message will be retried'] as const)
-        : (['error', 'Message dead-lettered'] as const);
-    log(logger, level, { message, ...fields, key: key && clip(key, 256), ...errorFields(error), requestId });
-  }
+  const { error } = result;
+  const backoff = Math.ceil(jitteredBackoff(attempt, rules.backoff.baseSeconds, rules.backoff.maxSeconds, jitter));
+  const retry = (delaySeconds: number): Outcome => ({ kind: 'retried', reason: error.name, error, delaySeconds });
+  const deadLetter = (reason: Reason): Outcome => {
+    if (!deadLetterError) return { kind: 'dead-lettered', reason, error };
+    const text = `${errorText(deadLetterError)} It was bound for the DLQ as ${reason}, after ${errorText(error)}`;
+    return {
+      kind: 'retried',
+      reason: 'DeadLetterFailed',
+      error: new OnceError('SendFailed', text),
+      delaySeconds: backoff,
+    };
+  };
 
-  const count = (outcome: Outcome['outcome']): number => batch.filter((settled) => settled.outcome === outcome).length;
-  const committed = batch.filter(({ outcome }) => outcome === 'committed');
-  const stride = Math.ceil(committed.length / MAX_METRIC_VALUES);
-  const Latency = committed
-    .filter((_, at) => at % stride === 0)
-    .map(({ record, settledAt }) => Math.max(0, settledAt - sentAtOf(record)));
-  emitMetrics(
-    { Consumer: consumer, Store: settings.store.tableName },
-    {
-      Committed: committed.length,
-      Duplicate: count('duplicate'),
-      Retried: count('retried'),
-      DeadLettered: count('dead-lettered'),
-      Conflicts: conflicts,
-      ...(Latency.length > 0 && { Latency }),
-    },
-  );
+  if (error instanceof PermanentError) return deadLetter('PermanentError');
+  if (error instanceof OnceError && error.permanent) return deadLetter(error.name as Reason);
+  if (result.kind === 'failed' && attempt >= rules.maxAttempts) return deadLetter('AttemptsExhausted');
+  if (error instanceof RetryLater) return retry(Math.ceil(error.seconds));
+  return retry(backoff);
 }

@@ -2,6 +2,7 @@ import type { SQSClient } from '@aws-sdk/client-sqs';
 import { resolveName, resolveStoreSettings, type StoreOptions, type StoreSettings } from '../outbox/settings.js';
 import { defaultSqs, MAX_REQUESTS } from '../support/clients.js';
 import { flag, invalidSetting, oneOf, positiveInteger, positiveNumber, requiredText } from '../support/settings.js';
+import { VARIABLES } from '../support/variables.js';
 import { DEFAULT_BACKOFF, DEFAULT_MAX_ATTEMPTS } from './defaults.js';
 
 export interface TransactionalSqsOptions extends StoreOptions {
@@ -39,12 +40,12 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
   const { backoff = {} } = options;
   if (typeof backoff !== 'object') throw invalidSetting('`backoff` must be { baseSeconds, maxSeconds }.');
   return {
-    consumer: resolveName(options.consumer, 'consumer', 'ONCE_CONSUMER'),
+    consumer: resolveName(options.consumer, 'consumer', VARIABLES.consumer),
     ...resolveStoreSettings(options),
     sqs: options.sqs ?? defaultSqs(),
     deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),
-    maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS, 'ONCE_MAX_ATTEMPTS'),
-    partialResponses: flag(options.partialResponses, 'partialResponses', 'ONCE_PARTIAL_RESPONSES'),
+    maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS, VARIABLES.maxAttempts),
+    partialResponses: flag(options.partialResponses, 'partialResponses', VARIABLES.partialResponses),
     backoff: {
       baseSeconds: positiveNumber(backoff.baseSeconds, 'backoff.baseSeconds', DEFAULT_BACKOFF.baseSeconds),
       maxSeconds: positiveNumber(backoff.maxSeconds, 'backoff.maxSeconds', DEFAULT_BACKOFF.maxSeconds),
@@ -56,7 +57,9 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
 }
 
 function resolveQueueUrl(given: string | undefined): string {
-  const url = requiredText(given, 'deadLetterQueueUrl', 'ONCE_DLQ_URL');
+  const url = requiredText(given, 'deadLetterQueueUrl', VARIABLES.deadLetterQueueUrl);
   if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url;
-  throw invalidSetting(`\`deadLetterQueueUrl\` (ONCE_DLQ_URL) is ${url}. Give the queue's URL, not its name or ARN.`);
+  throw invalidSetting(
+    `\`deadLetterQueueUrl\` (${VARIABLES.deadLetterQueueUrl}) is ${url}. Give the queue's URL, not its name or ARN.`,
+  );
 }

@@ -30,7 +30,7 @@ export function attributeValue(attributes: readonly Attribute[], name: string): 
   return attributes.find((attribute) => attribute.name === name)?.value;
 }
 
-/** All but the attributes that we write on each hop. */
+/** All but the attributes that we write on each send. */
 export function sendersAttributes(attributes: readonly Attribute[]): Attribute[] {
   return attributes.filter(({ name }) => ![ID_ATTRIBUTE, FAILURE_ATTRIBUTE, FIRST_SENT_ATTRIBUTE].includes(name));
 }

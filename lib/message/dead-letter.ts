@@ -40,7 +40,7 @@ export interface Failure {
   };
 }
 
-/** What a message keeps on every hop between its queue and the DLQ. */
+/** What a message keeps on every trip between its queue and the DLQ. */
 export interface Letter {
   readonly transportId: string;
   readonly body: string;
@@ -49,8 +49,6 @@ export interface Letter {
   readonly groupId?: string;
   readonly traceHeader?: string;
 }
-
-type Hop = Omit<SendMessageRequest, 'QueueUrl'>;
 
 /** With the failure if it fits, else with the id alone, else nothing. */
 export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[] | undefined {
@@ -68,7 +66,11 @@ function withOurs(letter: Letter, ...more: Attribute[]): Attribute[] {
 }
 
 /** The deduplication id is fresh: SQS accepts and drops one that it saw in the last five minutes. */
-export function hop(letter: Letter, attributes: readonly Attribute[], queueUrl: string): Hop {
+export function resendRequest(
+  letter: Letter,
+  attributes: readonly Attribute[],
+  queueUrl: string,
+): Omit<SendMessageRequest, 'QueueUrl'> {
   const { body, groupId, traceHeader } = letter;
   const fifo = isFifo(queueUrl);
   return {

@@ -1,7 +1,8 @@
 import { isObject } from '../message/json.js';
 import { isFifo, MAX_MESSAGE_BYTES } from '../message/limits.js';
-import type { Destination } from '../store/records.js';
+import type { Destination } from '../store/items.js';
 import { environment, invalidSetting } from '../support/settings.js';
+import { VARIABLES } from '../support/variables.js';
 
 export type Destinations = Readonly<Record<string, Destination>>;
 
@@ -14,10 +15,10 @@ export function resolveDestinations(given: Destinations | undefined): Destinatio
 
 function fromEnvironment(): object {
   try {
-    return { ...JSON.parse(environment('ONCE_DESTINATIONS') ?? '{}') };
+    return { ...JSON.parse(environment(VARIABLES.destinations) ?? '{}') };
   } catch (error) {
     throw invalidSetting(
-      `ONCE_DESTINATIONS must be JSON such as {"name":{"queueUrl":"…"}}: ${(error as Error).message}`,
+      `${VARIABLES.destinations} must be JSON such as {"name":{"queueUrl":"…"}}: ${(error as Error).message}`,
     );
   }
 }

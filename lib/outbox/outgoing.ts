@@ -3,7 +3,7 @@ import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
 import { isObject, isPlainObject, isSafeNumber, parseIfJson } from '../message/json.js';
 import { forbiddenCharacter, messageBytes, sendableJson } from '../message/limits.js';
-import type { Destination, OutgoingMessage } from '../store/records.js';
+import type { Destination, OutgoingMessage } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import { invalidSetting } from '../support/settings.js';
 import { type Destinations, isOrdered, maxBytesOf } from './destinations.js';

@@ -1,17 +1,17 @@
 import pLimit from 'p-limit';
 import { MAX_BATCH_ENTRIES } from '../message/limits.js';
-import type { StoredRecord } from '../store/records.js';
+import type { OutboxItem } from '../store/items.js';
 import { dispatch, type Outbox } from './dispatch.js';
 
 interface Buffered {
-  readonly record: StoredRecord;
+  readonly item: OutboxItem;
   resolve(failure: Error | undefined): void;
 }
 
 const LINGER_MS = 20;
 // Well short of the time after which the sweeper would send them too.
 const LONG_LINGER_MS = 10_000;
-// Each dispatch of ten records ends in ten writes at once.
+// Each dispatch of ten items ends in ten writes at once.
 const MAX_DISPATCHES = 5;
 
 /** Gathers the outboxes of a batch's commits, so that ten share a send call. */
@@ -34,11 +34,12 @@ export class SendBuffer {
     this.#awaited = awaited;
   }
 
-  /** Resolves to the failure, if some of the record's messages are still unsent. */
-  send(record: StoredRecord): Promise<Error | undefined> {
+  /** Resolves to the failure, if some of the item's messages are still unsent. */
+  send(item: OutboxItem): Promise<Error | undefined> {
+    if (item.outbox.length === 0) return Promise.resolve(undefined);
     return new Promise((resolve) => {
       const lingerMs = this.#awaited || this.#dispatches.length === 0 ? LINGER_MS : LONG_LINGER_MS;
-      if (this.#buffered.push({ record, resolve }) >= this.#full) this.#flush();
+      if (this.#buffered.push({ item, resolve }) >= this.#full) this.#flush();
       else this.#timer ??= setTimeout(() => this.#flush(), lingerMs);
     });
   }
@@ -58,9 +59,9 @@ export class SendBuffer {
       this.#limit(async () => {
         const failures = await dispatch(
           this.#outbox,
-          batch.map(({ record }) => record),
+          batch.map(({ item }) => item),
         );
-        for (const { record, resolve } of batch) resolve(failures.get(record.pk));
+        for (const { item, resolve } of batch) resolve(failures.get(item.pk));
       }),
     );
   }

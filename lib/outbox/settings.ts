@@ -1,9 +1,10 @@
+import { DEFAULT_RETENTION_SECONDS } from '../store/items.js';
 import { NAME_PATTERN } from '../store/keys.js';
-import { DEFAULT_RETENTION_SECONDS } from '../store/records.js';
 import { Store } from '../store/store.js';
 import { type Clients, defaultDynamodb } from '../support/clients.js';
 import type { Logger } from '../support/logger.js';
 import { invalidSetting, positiveInteger, requiredText } from '../support/settings.js';
+import { VARIABLES } from '../support/variables.js';
 import { type Destinations, resolveDestinations } from './destinations.js';
 import type { Outbox } from './dispatch.js';
 
@@ -25,7 +26,7 @@ export interface StoreSettings extends Outbox {
 }
 
 export function resolveStoreSettings(options: StoreOptions): StoreSettings {
-  const tableName = requiredText(options.tableName, 'tableName', 'ONCE_TABLE');
+  const tableName = requiredText(options.tableName, 'tableName', VARIABLES.tableName);
   return {
     store: new Store(options.dynamodb ?? defaultDynamodb(), tableName),
     clients: options,
@@ -34,7 +35,7 @@ export function resolveStoreSettings(options: StoreOptions): StoreSettings {
       options.retentionSeconds,
       'retentionSeconds',
       DEFAULT_RETENTION_SECONDS,
-      'ONCE_RETENTION_SECONDS',
+      VARIABLES.retentionSeconds,
     ),
     destinations: resolveDestinations(options.destinations),
   };

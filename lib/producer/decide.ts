@@ -1,5 +1,6 @@
 import { dispatch, type Outbox } from '../outbox/dispatch.js';
-import { commitHalf, type HalfRecord, rollBackHalf } from '../store/half.js';
+import { commitHalf, rollBackHalf } from '../store/half.js';
+import type { HalfItem } from '../store/items.js';
 import { OnceError, toError } from '../support/errors.js';
 import { errorFields, log } from '../support/logger.js';
 import { emitMetrics } from '../support/metrics.js';
@@ -12,19 +13,19 @@ import type { ProducerSettings } from './settings.js';
  */
 export async function recordDecision(
   outbox: Outbox,
-  record: HalfRecord,
+  item: HalfItem,
   decision: 'commit' | 'rollback',
 ): Promise<boolean> {
   if (decision === 'commit') {
-    const committed = await commitHalf(outbox.store, record);
-    if (committed.outbox) await dispatch(outbox, [committed]);
+    const committed = await commitHalf(outbox.store, item);
+    if (committed.kind === 'outbox') await dispatch(outbox, [committed]);
     return true;
   }
-  const state = await rollBackHalf(outbox.store, record);
+  const state = await rollBackHalf(outbox.store, item);
   if (state !== 'committed') return state === 'rolled-back';
   throw new OnceError(
     'Contradiction',
-    `Half message ${record.half.id} is said to be rolled back, but it was committed and released to "${record.half.message.destinationName}". Check the business data, and the listener.`,
+    `Half message ${item.half.id} is said to be rolled back, but it was committed and released to "${item.half.message.destinationName}". Check the business data, and the listener.`,
   );
 }
 
@@ -35,18 +36,18 @@ export function isContradiction(error: Error): boolean {
 /** `recordDecision` for a producer or its checker, which report a failure and carry on. */
 export async function decide(
   settings: ProducerSettings,
-  record: HalfRecord,
+  item: HalfItem,
   decision: 'commit' | 'rollback',
 ): Promise<{ recorded: boolean; error?: Error }> {
   try {
-    return { recorded: await recordDecision(settings, record, decision) };
+    return { recorded: await recordDecision(settings, item, decision) };
   } catch (thrown) {
     const error = toError(thrown);
     if (isContradiction(error)) {
-      report(settings, record, 'error', 'Contradiction: a rollback came after the commit', error);
+      report(settings, item, 'error', 'Contradiction: a rollback came after the commit', error);
       emitMetrics({ Producer: settings.name, Store: settings.store.tableName }, { Contradictions: 1 });
     } else {
-      report(settings, record, 'warn', `Could not record the ${decision}; a check will`, error);
+      report(settings, item, 'warn', `Could not record the ${decision}; a check will`, error);
     }
     return { recorded: false, error };
   }
@@ -54,7 +55,7 @@ export async function decide(
 
 export function report(
   settings: ProducerSettings,
-  record: HalfRecord,
+  item: HalfItem,
   level: 'warn' | 'error',
   message: string,
   error?: Error,
@@ -62,7 +63,7 @@ export function report(
   log(settings.logger, level, {
     message,
     producer: settings.name,
-    id: record.half.id,
+    id: item.half.id,
     ...(error && errorFields(error)),
   });
 }

@@ -1,10 +1,10 @@
 import { fingerprint } from '../message/fingerprint.js';
 import { dispatch } from '../outbox/dispatch.js';
 import { buildOutgoing, type PublishOptions } from '../outbox/outgoing.js';
-import { type HalfRecord, prepareHalf } from '../store/half.js';
+import { type HalfKeyItem, prepareHalf } from '../store/half.js';
 import { encodeWithinLimit } from '../store/item-size.js';
+import { type HalfItem, writtenNow } from '../store/items.js';
 import { halfQueue, outgoingId, recordKey, shardOf } from '../store/keys.js';
-import { newRecord } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
 import { decide, isContradiction, report } from './decide.js';
 import { ask, type Decision, type TransactionListener } from './listener.js';
@@ -33,28 +33,28 @@ export async function sendInTransaction<Body, Arg>(
   arg: Arg,
 ): Promise<SendResult> {
   checkListener(listener, 'execute');
-  const record = halfRecord(settings, message);
-  const prepared = await prepareHalf(settings.store, record);
-  if (!prepared) return alreadyTaken(settings, record);
+  const item = halfItem(settings, message);
+  const prepared = await prepareHalf(settings.store, item);
+  if (!prepared) return alreadyTaken(settings, item);
 
-  const timeLeft = Math.min(settings.callbackTimeoutMs, Number(record.dueAt) - Date.now());
+  const timeLeft = Math.min(settings.callbackTimeoutMs, item.dueAt - Date.now());
   if (timeLeft <= 0)
     throw new OnceError('DeadlineReached', 'The prepare took until the first check, so `execute` did not run.');
-  const { decision, error, late } = await ask<Body>(record, timeLeft, (prepared) => listener.execute(prepared, arg));
-  if (error) report(settings, record, 'warn', '`execute` gave no decision; a check will make one', error);
+  const { decision, error, late } = await ask<Body>(item, timeLeft, (prepared) => listener.execute(prepared, arg));
+  if (error) report(settings, item, 'warn', '`execute` gave no decision; a check will make one', error);
   // A check may say rollback meanwhile. A commit that comes after all wins over it.
-  void late?.then((answer) => (answer.decision === 'commit' ? decide(settings, record, 'commit') : undefined));
+  void late?.then((answer) => (answer.decision === 'commit' ? decide(settings, item, 'commit') : undefined));
 
   // An earlier `execute` of this id may still commit, so only a check can call it rolled back.
   if (decision === 'unknown' || (decision === 'rollback' && prepared.overlaps)) {
     return { decision, recorded: false, ...(error && { error }) };
   }
-  const result = await decide(settings, record, decision);
+  const result = await decide(settings, item, decision);
   if (result.error && isContradiction(result.error)) throw result.error;
   return { decision, ...result };
 }
 
-function halfRecord(settings: ProducerSettings, given: HalfMessage): HalfRecord {
+function halfItem(settings: ProducerSettings, given: HalfMessage): HalfItem {
   const { name, destinations, retentionSeconds, firstCheckMs } = settings;
   if (Reflect.get(given, 'delaySeconds') !== undefined) {
     throw new OnceError('InvalidTransaction', 'A half message takes no delaySeconds.');
@@ -65,28 +65,28 @@ function halfRecord(settings: ProducerSettings, given: HalfMessage): HalfRecord 
   const json = typeof given.body !== 'string';
   // Attributes are left out: a retry's trace header is new, and its message is not.
   const payload = [given.destination, given.groupId ?? null, json ? JSON.parse(message.body) : message.body];
-  const base = newRecord({ pk, retentionSeconds, fingerprint: fingerprint(payload) });
-  const record: HalfRecord = {
+  const base = writtenNow({ pk, retentionSeconds, fingerprint: fingerprint(payload) });
+  const item: HalfItem = {
     ...base,
+    kind: 'half',
     state: 'prepared',
     half: { id, json, message },
     dueShard: shardOf(halfQueue(name), pk),
     dueAt: base.createdAt + firstCheckMs,
   };
-  encodeWithinLimit(record);
-  return record;
+  encodeWithinLimit(item);
+  return item;
 }
 
-async function alreadyTaken(settings: ProducerSettings, record: HalfRecord): Promise<SendResult> {
-  const stored = await settings.store.read(record.pk);
-  if (!stored)
-    throw new OnceError('Contended', `Half message ${record.half.id} expired during its prepare. Try again.`);
-  if (stored.fingerprint !== record.fingerprint) {
+async function alreadyTaken(settings: ProducerSettings, item: HalfItem): Promise<SendResult> {
+  const stored = await settings.store.read<HalfKeyItem>(item.pk);
+  if (!stored) throw new OnceError('Contended', `Half message ${item.half.id} expired during its prepare. Try again.`);
+  if (stored.fingerprint !== item.fingerprint) {
     throw new OnceError(
       'KeyReused',
-      `The id ${record.half.id} already has another payload. Use a new id for a new message.`,
+      `The id ${item.half.id} already has another payload. Use a new id for a new message.`,
     );
   }
-  if (stored.outbox) await dispatch(settings, [stored]);
+  if (stored.kind === 'outbox') await dispatch(settings, [stored]);
   return { decision: 'commit', recorded: true };
 }

@@ -1,5 +1,5 @@
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
-import type { HalfRecord } from '../store/half.js';
+import type { HalfItem } from '../store/items.js';
 import { toError } from '../support/errors.js';
 import { Deadline } from '../support/time.js';
 
@@ -34,7 +34,7 @@ const DECISIONS: readonly unknown[] = ['commit', 'rollback', 'unknown'];
 
 /** Anything but a clear answer in time is 'unknown', never 'rollback': the local transaction may have committed. */
 export async function ask<Body>(
-  { half }: HalfRecord,
+  { half }: HalfItem,
   timeoutMs: number,
   callback: (message: PreparedMessage<Body>) => Decision | Promise<Decision>,
 ): Promise<Answer> {
@@ -58,7 +58,7 @@ export async function ask<Body>(
   }
 }
 
-function bodyOf({ json, message }: HalfRecord['half']): unknown {
+function bodyOf({ json, message }: HalfItem['half']): unknown {
   if (!json) return message.body;
   const body = JSON.parse(message.body);
   if ('eventBusName' in message.destination) delete body[DETAIL_ID_FIELD];

@@ -1,7 +1,8 @@
 import { dispatch } from '../outbox/dispatch.js';
+import type { CommittedItem } from '../store/items.js';
 import { recordKey } from '../store/keys.js';
 import { Deadline } from '../support/time.js';
-import { openSession, type Transacted, transact } from '../transaction/transact.js';
+import { openWorkspace, type Transacted, transact } from '../transaction/transact.js';
 import type { Transaction } from '../transaction/types.js';
 import { type HalfMessage, type SendResult, sendInTransaction } from './half-message.js';
 import type { TransactionListener } from './listener.js';
@@ -44,11 +45,11 @@ async function runTransaction(
   const stop = new Deadline(TRANSACTION_TIME_LIMIT_MS);
   try {
     // A repeat must not run `stage`, which could fail on the very data that the first call wrote.
-    const known = await store.read(pk);
-    const { status, record }: Transacted = known
-      ? { status: 'duplicate', record: known }
-      : await transact(openSession(store, destinations, stop), { pk, retentionSeconds }, stage);
-    if (record.outbox) await dispatch(settings, [record]);
+    const known = await store.read<CommittedItem>(pk);
+    const { status, stored }: Transacted = known
+      ? { status: 'duplicate', stored: known }
+      : await transact(openWorkspace(store, destinations, stop), { pk, retentionSeconds }, stage);
+    if (stored.kind === 'outbox') await dispatch(settings, [stored]);
     return status;
   } finally {
     stop.cancel();

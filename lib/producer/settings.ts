@@ -2,6 +2,7 @@ import { resolveName, resolveStoreSettings, type StoreOptions, type StoreSetting
 import { keyText } from '../store/keys.js';
 import { OnceError } from '../support/errors.js';
 import { invalidSetting, positiveInteger, positiveNumber } from '../support/settings.js';
+import { VARIABLES } from '../support/variables.js';
 
 export interface ProducerOptions extends StoreOptions {
   /** Scopes this producer's ids. Default: `ONCE_PRODUCER`. */
@@ -32,14 +33,14 @@ const PREPARE_ALLOWANCE_MS = 1000;
 
 /** The limits are checked at once; the environment is read on each use, so a test can set it after the import. */
 export function producerSettings(options: ProducerOptions & CheckBackLimits): () => ProducerSettings {
-  if (options.name !== undefined) resolveName(options.name, 'name', 'ONCE_PRODUCER');
+  if (options.name !== undefined) resolveName(options.name, 'name', VARIABLES.producer);
   const callbackTimeoutMs = 1000 * positiveNumber(options.callbackTimeoutSeconds, 'callbackTimeoutSeconds', 20);
   const checkAfterMs = 1000 * positiveNumber(options.checkAfterSeconds, 'checkAfterSeconds', 60);
   const firstCheckMs = Math.ceil(Math.max(checkAfterMs, callbackTimeoutMs + PREPARE_ALLOWANCE_MS));
   checkBackLimits(options);
   return () => ({
     ...resolveStoreSettings(options),
-    name: resolveName(options.name, 'name', 'ONCE_PRODUCER'),
+    name: resolveName(options.name, 'name', VARIABLES.producer),
     callbackTimeoutMs,
     firstCheckMs,
   });

@@ -1,5 +1,5 @@
+import { type AttemptsItem, expiry, FORMAT_VERSION } from './items.js';
 import { recordKey } from './keys.js';
-import { expiry, FORMAT_VERSION } from './records.js';
 import type { Store } from './store.js';
 
 // No queue keeps a message longer.
@@ -20,5 +20,5 @@ export async function countFailure(store: Store, pk: string, receiveCount: numbe
     condition: 'attribute_not_exists(#pk) OR (#v = :v AND #receiveCount < :receiveCount)',
     values: { ':v': FORMAT_VERSION, ':expiresAt': expiry(LIFE_SECONDS), ':receiveCount': receiveCount, ':one': 1 },
   });
-  return written ? Number(written.tries?.N) : ((await store.read(pk))?.tries ?? 1);
+  return written ? Number(written.tries?.N) : ((await store.read<AttemptsItem>(pk))?.failures ?? 1);
 }

@@ -1,7 +1,69 @@
 import { QueryCommand } from '@aws-sdk/client-dynamodb';
-import { DUE_INDEX } from './keys.js';
-import { decodeRecord, encode, type Item, type StoredRecord } from './records.js';
+import pLimit from 'p-limit';
+import { MAX_REQUESTS } from '../support/clients.js';
+import { toError } from '../support/errors.js';
+import { chunks } from '../support/lists.js';
+import { type TimeLimited, untilDeadline } from '../support/time.js';
+import { type Due, decodeItem, encodeValues, type Item, type StoreItem } from './items.js';
+import { allShards, DUE_INDEX } from './keys.js';
 import { MAX_KEYS_PER_READ, type Store } from './store.js';
+
+export type DueItem = Extract<StoreItem, Due>;
+
+/** What a scheduled function does with the due items of one queue in the index. */
+export interface DueWork<T extends DueItem> {
+  readonly queue: string;
+  /** How many items one call of `act` gets. */
+  readonly groupSize: number;
+  /** How many calls of `act` run at once. */
+  readonly concurrency: number;
+  /** How many items one run may take. Default: as many as there is time for. */
+  readonly most?: number;
+  /** When the item is due again, unless `act` finishes it. */
+  nextTurnInMs(item: T): number;
+  /** `claimed` are those of `due` that no rival worker took first. */
+  act(claimed: readonly T[], due: readonly T[]): Promise<void>;
+  /** Hears of an item that could not be read, claimed or acted on. The others go on. */
+  onError(error: Error): void;
+}
+
+/**
+ * Works through what is due, oldest first, until nothing is left or time runs out. It resolves to the last error,
+ * for the caller to throw once it has reported, so that a bad item rings the alarm on errors.
+ */
+export async function workOnDue<T extends DueItem>(
+  store: Store,
+  context: TimeLimited,
+  work: DueWork<T>,
+): Promise<Error | undefined> {
+  let lastError: Error | undefined;
+  const noteError = (thrown: unknown): false => {
+    lastError = toError(thrown);
+    work.onError(lastError);
+    return false;
+  };
+
+  async function workOnGroup(due: readonly T[]): Promise<void> {
+    const claims = await pLimit(MAX_REQUESTS).map(due, (item) =>
+      claim(store, item, work.nextTurnInMs(item)).catch(noteError),
+    );
+    const claimed = due.filter((_, at) => claims[at]);
+    await work.act(claimed, due).catch(noteError);
+  }
+
+  await untilDeadline(context, async (stop) => {
+    let room = work.most ?? Number.POSITIVE_INFINITY;
+    for await (const page of duePages<T>(store, allShards(work.queue), noteError)) {
+      const due = page.toSorted((a, b) => a.dueAt - b.dueAt).slice(0, room);
+      room -= due.length;
+      await pLimit(work.concurrency).map(chunks(due, work.groupSize), (group) =>
+        stop.passed ? undefined : workOnGroup(group),
+      );
+      if (stop.passed || room === 0) return;
+    }
+  });
+  return lastError;
+}
 
 interface Cursor {
   readonly shard: string;
@@ -9,14 +71,14 @@ interface Cursor {
 }
 
 /**
- * Pages of the records that are due now, the oldest of every shard first. The index lags, so it only nominates:
- * each record is read consistently, and left out if it has moved on.
+ * Pages of the items that are due now, the oldest of every shard first. The index lags, so it only nominates:
+ * each item is read consistently, and left out if it has moved on.
  */
-export async function* duePages(
+async function* duePages<T extends DueItem>(
   store: Store,
   shards: readonly string[],
-  onUnreadable: (error: Error) => void,
-): AsyncGenerator<StoredRecord[]> {
+  onUnreadable: (error: unknown) => void,
+): AsyncGenerator<T[]> {
   const now = Date.now();
   let cursors: Cursor[] = shards.map((shard) => ({ shard }));
   while (cursors.length > 0) {
@@ -28,7 +90,7 @@ export async function* duePages(
             TableName: store.tableName,
             IndexName: DUE_INDEX,
             KeyConditionExpression: 'dueShard = :shard AND dueAt <= :now',
-            ExpressionAttributeValues: encode({ ':shard': shard, ':now': now }),
+            ExpressionAttributeValues: encodeValues({ ':shard': shard, ':now': now }),
             ExclusiveStartKey: after,
             Limit,
           }),
@@ -40,10 +102,10 @@ export async function* duePages(
     const items = await store.readMany([...new Set(pages.flatMap(({ pks }) => pks))]);
     yield [...items.values()].flatMap((item) => {
       try {
-        const record = decodeRecord(item);
-        return shards.includes(record.dueShard ?? '') && Number(record.dueAt) <= now ? [record] : [];
+        const stored = decodeItem<T>(item);
+        return shards.includes(stored.dueShard) && stored.dueAt <= now ? [stored] : [];
       } catch (error) {
-        onUnreadable(error as Error);
+        onUnreadable(error);
         return [];
       }
     });
@@ -51,19 +113,14 @@ export async function* duePages(
 }
 
 /**
- * Takes a due record for this worker by putting off its next turn. So two workers do not both act on it,
+ * Takes a due item for this worker by putting off its next turn. So two workers do not both act on it,
  * and one that crashes its worker backs off like any other failure.
  */
-export async function claim(store: Store, record: StoredRecord, nextTurnInMs: number): Promise<boolean> {
-  const claimed = await store.update(record.pk, {
+async function claim(store: Store, item: DueItem, nextTurnInMs: number): Promise<boolean> {
+  const claimed = await store.update(item.pk, {
     update: 'SET #dueAt = :next ADD #tries :one',
     condition: '#dueAt = :seen AND #dueShard = :shard',
-    values: {
-      ':next': Math.round(Date.now() + nextTurnInMs),
-      ':one': 1,
-      ':seen': record.dueAt,
-      ':shard': record.dueShard,
-    },
+    values: { ':next': Math.round(Date.now() + nextTurnInMs), ':one': 1, ':seen': item.dueAt, ':shard': item.dueShard },
   });
   return claimed !== false;
 }
@@ -77,7 +134,7 @@ export async function countShard(store: Store, shard: string): Promise<number> {
         TableName: store.tableName,
         IndexName: DUE_INDEX,
         KeyConditionExpression: 'dueShard = :shard',
-        ExpressionAttributeValues: encode({ ':shard': shard }),
+        ExpressionAttributeValues: encodeValues({ ':shard': shard }),
         Select: 'COUNT',
         ExclusiveStartKey: after,
       }),

@@ -1,9 +1,16 @@
+import {
+  type CommittedItem,
+  committedItem,
+  expiry,
+  FORMAT_VERSION,
+  type HalfItem,
+  type RolledBackItem,
+} from './items.js';
 import { parkedShard } from './keys.js';
-import { committedRecord, expiry, FORMAT_VERSION, type StoredRecord } from './records.js';
 import type { Store } from './store.js';
 
-/** A half message that is prepared, parked or rolled back. */
-export type HalfRecord = StoredRecord & Required<Pick<StoredRecord, 'half'>>;
+/** What the key of a half message can hold. */
+export type HalfKeyItem = HalfItem | RolledBackItem | CommittedItem;
 
 const SAME_AND_UNCOMMITTED =
   'attribute_not_exists(#pk) OR (#v = :v AND #fingerprint = :fingerprint AND #state <> :committed)';
@@ -12,47 +19,47 @@ const NOBODY_EXECUTING =
 // A decision about an earlier preparation of this id says nothing about an `execute` that has started since.
 const SAME_PREPARATION_UNDECIDED = '#writeId = :writeId AND #state IN (:prepared, :parked)';
 
-function putUnlessCommitted(store: Store, record: StoredRecord): Promise<boolean> {
-  const values = { ':v': FORMAT_VERSION, ':fingerprint': record.fingerprint, ':committed': 'committed' };
-  return store.put(record, { condition: SAME_AND_UNCOMMITTED, values });
+function putUnlessCommitted(store: Store, item: HalfItem | CommittedItem): Promise<boolean> {
+  const values = { ':v': FORMAT_VERSION, ':fingerprint': item.fingerprint, ':committed': 'committed' };
+  return store.put(item, { condition: SAME_AND_UNCOMMITTED, values });
 }
 
 /** False if the id is committed or holds another payload. `overlaps`: an earlier `execute` has not been heard from. */
-export async function prepareHalf(store: Store, record: HalfRecord): Promise<{ overlaps: boolean } | false> {
+export async function prepareHalf(store: Store, item: HalfItem): Promise<{ overlaps: boolean } | false> {
   // A condition, not a look at the replaced item: that is lost with a reply, and wrong after a request that lands late.
-  const values = { ':v': FORMAT_VERSION, ':fingerprint': record.fingerprint, ':rolledBack': 'rolled-back' };
-  if (await store.put(record, { condition: NOBODY_EXECUTING, values })) return { overlaps: false };
-  return (await putUnlessCommitted(store, record)) && { overlaps: true };
+  const values = { ':v': FORMAT_VERSION, ':fingerprint': item.fingerprint, ':rolledBack': 'rolled-back' };
+  if (await store.put(item, { condition: NOBODY_EXECUTING, values })) return { overlaps: false };
+  return (await putUnlessCommitted(store, item)) && { overlaps: true };
 }
 
-/** Makes it an ordinary outbox record, over a rollback too. Resolves to the record as it then stands. */
-export async function commitHalf(store: Store, record: HalfRecord): Promise<StoredRecord> {
-  const committed: StoredRecord = { ...committedRecord(record, [record.half.message]), state: 'committed' };
+/** Makes it an ordinary outbox item, over a rollback too. Resolves to the item as it then stands. */
+export async function commitHalf(store: Store, item: HalfItem): Promise<CommittedItem> {
+  const committed: CommittedItem = { ...committedItem(item, [item.half.message]), state: 'committed' };
   if (await putUnlessCommitted(store, committed)) return committed;
-  const current = await store.read(record.pk);
-  if (current?.state === 'committed') return current;
-  throw new Error(`Half message ${record.half.id} was replaced by another payload after it expired.`);
+  const current = await store.read<HalfKeyItem>(item.pk);
+  if (current?.kind === 'dedup' || current?.kind === 'outbox') return current;
+  throw new Error(`Half message ${item.half.id} was replaced by another payload after it expired.`);
 }
 
-/** Resolves to the state that the record is left in. A rolled-back record keeps its message, for a late commit. */
-export async function rollBackHalf(store: Store, record: HalfRecord): Promise<StoredRecord['state']> {
-  const written = await store.update(record.pk, {
+/** Resolves to the state that the item is left in. */
+export async function rollBackHalf(store: Store, item: HalfItem): Promise<HalfKeyItem['state']> {
+  const written = await store.update(item.pk, {
     update: 'SET #state = :rolledBack, #expiresAt = :expiresAt REMOVE #dueShard, #dueAt',
     condition: SAME_PREPARATION_UNDECIDED,
-    values: { ...undecided(record), ':rolledBack': 'rolled-back', ':expiresAt': expiry(record.retentionSeconds) },
+    values: { ...undecided(item), ':rolledBack': 'rolled-back', ':expiresAt': expiry(item.retentionSeconds) },
   });
-  return written ? 'rolled-back' : (await store.read(record.pk))?.state;
+  return written ? 'rolled-back' : (await store.read<HalfKeyItem>(item.pk))?.state;
 }
 
-export async function parkHalf(store: Store, record: HalfRecord, producer: string): Promise<boolean> {
-  const written = await store.update(record.pk, {
+export async function parkHalf(store: Store, item: HalfItem, producer: string): Promise<boolean> {
+  const written = await store.update(item.pk, {
     update: 'SET #state = :parked, #dueShard = :shard',
     condition: SAME_PREPARATION_UNDECIDED,
-    values: { ...undecided(record), ':shard': parkedShard(producer) },
+    values: { ...undecided(item), ':shard': parkedShard(producer) },
   });
   return written !== false;
 }
 
-function undecided({ writeId }: StoredRecord): object {
+function undecided({ writeId }: HalfItem): object {
   return { ':writeId': writeId, ':prepared': 'prepared', ':parked': 'parked' };
 }

@@ -1,22 +1,22 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { OnceError } from '../support/errors.js';
-import { encode, type Item, type StoredRecord } from './records.js';
+import { type CommittedItem, encodeItem, type HalfItem, type Item, messagesOf } from './items.js';
 
 export const MAX_ITEM_BYTES = 400 * 1024;
-// What a record may gain after its commit: a count of tries and an error's text.
-const RECORD_HEADROOM_BYTES = 1024;
+// What an outbox may gain after its commit: a count of tries and an error's text.
+const HEADROOM_BYTES = 1024;
 
 /** An item's size as DynamoDB counts it. */
 export function itemBytes(item: Item): number {
   return sum(Object.entries(item), ([name, value]) => Buffer.byteLength(name) + valueBytes(value));
 }
 
-/** Encodes a record, or refuses one whose outgoing messages do not fit. */
-export function encodeWithinLimit(record: StoredRecord): Item {
-  const item = encode(record);
-  const excess = itemBytes(item) + RECORD_HEADROOM_BYTES - MAX_ITEM_BYTES;
-  if (excess <= 0) return item;
-  const names = new Set((record.outbox ?? [record.half?.message]).map((message) => message?.destinationName));
+/** Encodes an item, or refuses one whose outgoing messages do not fit. */
+export function encodeWithinLimit(stored: CommittedItem | HalfItem): Item {
+  const item = encodeItem(stored);
+  const excess = itemBytes(item) + HEADROOM_BYTES - MAX_ITEM_BYTES;
+  if (excess <= 0 || stored.kind === 'dedup') return item;
+  const names = new Set(messagesOf(stored).map(({ destinationName }) => destinationName));
   throw new OnceError(
     'InvalidTransaction',
     `The outgoing messages (to ${[...names].join(', ')}) are ${excess} bytes too large for the 400 KB item that they share. Send a reference to the data instead.`,

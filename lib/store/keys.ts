@@ -3,14 +3,14 @@ import { digest } from '../message/fingerprint.js';
 /** A name has no `#`, so the parts of a key cannot run into each other. */
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
 
-type RecordKind = 'consumer' | 'producer' | 'half' | 'attempts';
+type KeyKind = 'consumer' | 'producer' | 'half' | 'attempts';
 
-// Longer keys are hashed, which keeps a record under the 1 KB that one write unit buys.
+// Longer keys are hashed, which keeps an item under the 1 KB that one write unit buys.
 const LONGEST_READABLE_KEY_BYTES = 256;
 // UTF-8 would turn every lone surrogate into the same character.
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
-export function recordKey(kind: RecordKind, name: string, key: string): string {
+export function recordKey(kind: KeyKind, name: string, key: string): string {
   const readable = Buffer.byteLength(key) <= LONGEST_READABLE_KEY_BYTES && !LONE_SURROGATE.test(key);
   return readable ? `${kind}#${name}#${key}` : `${kind}-sha256#${name}#${digest(JSON.stringify(key))}`;
 }

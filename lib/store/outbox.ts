@@ -1,16 +1,16 @@
 import { clip, errorText } from '../support/errors.js';
-import { expiry, type OutgoingMessage, type StoredRecord } from './records.js';
+import { expiry, type OutboxItem, type OutgoingMessage } from './items.js';
 import type { Store } from './store.js';
 
-// A rival sender may have finished the record, and it must not come back to life.
+// A rival sender may have finished the item, and it must not come back to life.
 const STILL_UNSENT = 'attribute_exists(#outbox)';
 
-/** Only now does the record get its expiry. */
-export async function markSent(store: Store, record: StoredRecord): Promise<void> {
-  await store.update(record.pk, {
+/** Only now does the item get its expiry. */
+export async function markSent(store: Store, item: OutboxItem): Promise<void> {
+  await store.update(item.pk, {
     update: 'SET #expiresAt = :expiresAt REMOVE #outbox, #dueShard, #dueAt, #tries, #lastError',
     condition: STILL_UNSENT,
-    values: { ':expiresAt': expiry(record.retentionSeconds) },
+    values: { ':expiresAt': expiry(item.retentionSeconds) },
   });
 }
 

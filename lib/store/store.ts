@@ -6,7 +6,7 @@ import {
   UpdateItemCommand,
 } from '@aws-sdk/client-dynamodb';
 import { jitteredBackoff, sleep } from '../support/time.js';
-import { decodeRecord, encode, type Item, type StoredRecord } from './records.js';
+import { decodeItem, encodeItem, encodeValues, type Item, type StoreItem } from './items.js';
 
 export const MAX_KEYS_PER_READ = 100;
 const READ_ROUNDS = 4;
@@ -25,11 +25,12 @@ export class Store {
     readonly tableName: string,
   ) {}
 
-  async read(pk: string): Promise<StoredRecord | undefined> {
+  /** The caller knows from the key which kinds of item it can hold. */
+  async read<T extends StoreItem = StoreItem>(pk: string): Promise<T | undefined> {
     const { Item } = await this.dynamodb.send(
       new GetItemCommand({ TableName: this.tableName, Key: { pk: { S: pk } }, ConsistentRead: true }),
     );
-    return Item && decodeRecord(Item);
+    return Item && decodeItem<T>(Item);
   }
 
   /**
@@ -51,8 +52,8 @@ export class Store {
   }
 
   /** Resolves to false if the condition did not hold. */
-  async put(record: StoredRecord, expressions: Expressions): Promise<boolean> {
-    const command = new PutItemCommand({ ...this.#parameters(expressions), Item: encode(record) });
+  async put(stored: StoreItem, expressions: Expressions): Promise<boolean> {
+    const command = new PutItemCommand({ ...this.#parameters(expressions), Item: encodeItem(stored) });
     return (await unlessConditionFails(this.dynamodb.send(command))) !== false;
   }
 
@@ -82,7 +83,7 @@ export class Store {
       TableName: this.tableName,
       ConditionExpression: condition,
       ExpressionAttributeNames: Object.fromEntries(names.map((name) => [name, name.slice(1)])),
-      ExpressionAttributeValues: encode(values),
+      ExpressionAttributeValues: encodeValues(values),
     };
   }
 }

@@ -16,19 +16,22 @@ export class RetryLater extends Error {
   }
 }
 
-export type ErrorName =
-  | 'CommitUnknown'
-  | 'ConditionFailed'
-  | 'Contended'
-  | 'Contradiction'
-  | 'DeadlineReached'
-  | 'InvalidMessage'
-  | 'InvalidSettings'
-  | 'InvalidTransaction'
-  | 'KeyReused'
-  | 'SendFailed'
-  | 'UnknownFormat'
-  | 'WriteRefused';
+export const ERROR_NAMES = [
+  'CommitUnknown',
+  'ConditionFailed',
+  'Contended',
+  'Contradiction',
+  'DeadlineReached',
+  'InvalidMessage',
+  'InvalidSettings',
+  'InvalidTransaction',
+  'KeyReused',
+  'SendFailed',
+  'UnknownFormat',
+  'WriteRefused',
+] as const;
+
+export type ErrorName = (typeof ERROR_NAMES)[number];
 
 interface OnceErrorOptions extends ErrorOptions {
   readonly permanent?: boolean;

@@ -1,5 +1,6 @@
 import { writeJsonLine } from './logger.js';
 import { environment } from './settings.js';
+import { VARIABLES } from './variables.js';
 
 export const METRICS_NAMESPACE = 'sqs-once';
 
@@ -10,7 +11,7 @@ export function emitMetrics(
   dimension: Readonly<Record<string, string>>,
   values: Readonly<Record<string, number | readonly number[]>>,
 ): void {
-  if (environment('ONCE_METRICS')?.toLowerCase() === 'false') return;
+  if (environment(VARIABLES.metrics)?.toLowerCase() === 'false') return;
   const Metrics = Object.keys(values).map((Name) => ({ Name, Unit: UNITS[Name] ?? 'Count' }));
   const directive = { Namespace: METRICS_NAMESPACE, Dimensions: [Object.keys(dimension)], Metrics };
   writeJsonLine({ _aws: { Timestamp: Date.now(), CloudWatchMetrics: [directive] }, ...dimension, ...values });

@@ -6,8 +6,8 @@ export function sleep(ms: number): Promise<void> {
 }
 
 /** Between half and all of `first × 2^(round − 1)`, capped. The ranges of two rounds do not overlap below the cap. */
-export function jitteredBackoff(round: number, first: number, cap: number): number {
-  return Math.min(cap, first * 2 ** (round - 1)) * (0.5 + Math.random() / 2);
+export function jitteredBackoff(round: number, first: number, cap: number, jitter = Math.random()): number {
+  return Math.min(cap, first * 2 ** (round - 1)) * (0.5 + jitter / 2);
 }
 
 // Node runs a timer at once if its delay is longer than this.

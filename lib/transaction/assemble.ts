@@ -1,5 +1,5 @@
 import { encodeWithinLimit } from '../store/item-size.js';
-import type { Item, StoredRecord } from '../store/records.js';
+import type { CommittedItem, Item } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
 import {
@@ -17,14 +17,14 @@ import { itemId, keyNamesOf } from './item-id.js';
 
 /** One message's transaction. The first action writes its dedup record. */
 export interface Commit {
-  readonly record: StoredRecord;
+  readonly dedup: CommittedItem;
   readonly actions: readonly Action[];
 }
 
 /** Turns a draft into one action an item, or refuses a transaction that can never be valid. */
-export async function assemble(store: Store, draft: Draft, record: StoredRecord): Promise<Commit> {
+export async function assemble(store: Store, draft: Draft, dedup: CommittedItem): Promise<Commit> {
   const writes = new Map<string, StagedWrite>([
-    [itemId(store.tableName, { pk: { S: record.pk } }), dedupWrite(store, record)],
+    [itemId(store.tableName, { pk: { S: dedup.pk } }), dedupWrite(store, dedup)],
   ]);
   for (const write of draft.writes) {
     const item = itemId(write.input.TableName, write.input.Key ?? (await keyOfPut(store, write)));
@@ -39,16 +39,16 @@ export async function assemble(store: Store, draft: Draft, record: StoredRecord)
 
   const actions = [...writes].map(([item, write]): Action => ({ item, bytes: inputBytes(write.input), ...write }));
   checkLimits(actions);
-  return { record, actions };
+  return { dedup, actions };
 }
 
-function dedupWrite(store: Store, record: StoredRecord): StagedWrite {
+function dedupWrite(store: Store, dedup: CommittedItem): StagedWrite {
   return {
     kind: 'Put',
     label: `The dedup record on ${store.tableName}`,
     input: {
       TableName: store.tableName,
-      Item: encodeWithinLimit(record),
+      Item: encodeWithinLimit(dedup),
       ConditionExpression: 'attribute_not_exists(pk)',
       ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
     },

@@ -1,11 +1,12 @@
-import { decodeRecord, type StoredRecord } from '../store/records.js';
+import { type CommittedItem, decodeItem } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError } from '../support/errors.js';
 import { type Deadline, deadlineReached, jitteredBackoff, sleep } from '../support/time.js';
 import type { Commit } from './assemble.js';
 import { plan } from './planner.js';
-import { type Reply, requestCommit } from './request.js';
+import type { Reply } from './reply.js';
+import { requestCommit } from './request.js';
 import { WaitingRoom } from './waiting-room.js';
 
 interface Waiting extends Commit {
@@ -13,7 +14,7 @@ interface Waiting extends Commit {
   contentions: number;
   unknowns: number;
   lastError?: Error;
-  resolve(result: StoredRecord | 'stale'): void;
+  resolve(result: CommittedItem | 'stale'): void;
   reject(error: unknown): void;
 }
 
@@ -43,9 +44,9 @@ export class Committer {
   }
 
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
-  commit({ record, actions }: Commit): Promise<StoredRecord | 'stale'> {
+  commit({ dedup, actions }: Commit): Promise<CommittedItem | 'stale'> {
     return new Promise((resolve, reject) => {
-      this.#enqueue({ record, actions, cohort: 0, contentions: 0, unknowns: 0, resolve, reject });
+      this.#enqueue({ dedup, actions, cohort: 0, contentions: 0, unknowns: 0, resolve, reject });
     });
   }
 
@@ -88,7 +89,7 @@ export class Committer {
     this.#schedulePlan();
 
     if (replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;
-    this.#halve(members.filter((_, at) => replies[at]?.kind === 'suspect'));
+    this.#halve(members.filter((_, at) => replies[at]?.kind === 'split'));
     // One pause for all, so that increments that were summed are summed again.
     let pause: Promise<void> | undefined;
     const pauseOnce = (round: number): Promise<void> => {
@@ -100,23 +101,25 @@ export class Committer {
     });
   }
 
-  #halve(suspects: readonly Waiting[]): void {
+  #halve(works: readonly Waiting[]): void {
     const [first, second] = [++this.#cohorts, ++this.#cohorts];
-    suspects.forEach((suspect, at) => {
-      suspect.cohort = at < suspects.length / 2 ? first : second;
+    works.forEach((work, at) => {
+      work.cohort = at < works.length / 2 ? first : second;
     });
   }
 
   async #follow(work: Waiting, reply: Reply, pause: (round: number) => Promise<void>): Promise<void> {
     switch (reply.kind) {
       case 'committed':
-        return work.resolve(work.record);
+        return work.resolve(work.dedup);
       case 'stale':
         return work.resolve('stale');
       case 'failed':
         throw reply.error;
       case 'recorded': {
-        const stored = reply.stored ? decodeRecord(reply.stored) : await this.store.read(work.record.pk);
+        const stored = reply.stored
+          ? decodeItem<CommittedItem>(reply.stored)
+          : await this.store.read<CommittedItem>(work.dedup.pk);
         if (stored) return work.resolve(stored);
         throw new OnceError('Contended', 'The dedup record expired during the commit.');
       }
@@ -130,8 +133,8 @@ export class Committer {
         if (work.unknowns === 0) work.lastError = reply.error;
         await pause(++work.contentions);
         return this.#enqueue(work);
-      case 'suspect':
-      case 'innocent':
+      case 'split':
+      case 'resend':
         return this.#enqueue(work);
     }
   }

@@ -1,8 +1,8 @@
 import { type DynamoDBClient, GetItemCommand } from '@aws-sdk/client-dynamodb';
 import type { Destinations } from '../outbox/destinations.js';
 import { buildOutgoing } from '../outbox/outgoing.js';
+import type { Item, OutgoingMessage } from '../store/items.js';
 import { outgoingId } from '../store/keys.js';
-import type { Item, OutgoingMessage } from '../store/records.js';
 import { OnceError } from '../support/errors.js';
 import type { StagedWrite } from './actions.js';
 import { type Read, watchedItem } from './guard.js';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Item } from '../store/records.js';
+import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import { type Action, type ActionInput, MAX_EXPRESSION_BYTES, type StagedWrite } from './actions.js';
 import type { Values } from './types.js';

@@ -1,13 +1,11 @@
 import { type TransactWriteItem, TransactWriteItemsCommand } from '@aws-sdk/client-dynamodb';
-import type { Item } from '../store/records.js';
+import type { Item } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { errorText, OnceError, toError } from '../support/errors.js';
 import { groupBy } from '../support/lists.js';
 import { type Action, sumOf } from './actions.js';
 import type { Commit } from './assemble.js';
-import { cancellationReasons, isOutcomeUnknown, type Refusal, refusalOf, refusalOfAll } from './refusals.js';
-
-export type Reply = Refusal | { readonly kind: 'committed' } | { readonly kind: 'unknown'; readonly error: Error };
+import { cancellationReasons, isOutcomeUnknown, type Reply, replyToAll, replyToOne } from './reply.js';
 
 /**
  * Sends these messages as one transaction, and resolves to what that means for each. The SDK makes a token for
@@ -33,7 +31,7 @@ export async function requestCommit(store: Store, commits: readonly Commit[]): P
         byItem.map((actions, at) => [actions[0].item, { ...reasons[at], shared: actions.length > 1 }]),
       );
       return commits.map(({ actions }) =>
-        refusalOf(
+        replyToOne(
           actions,
           actions.flatMap(({ item }) => reported.get(item) ?? []),
         ),
@@ -41,16 +39,16 @@ export async function requestCommit(store: Store, commits: readonly Commit[]): P
     }
     return isOutcomeUnknown(error)
       ? findOut(store, commits, error)
-      : commits.map(() => refusalOfAll(error, commits.length === 1));
+      : commits.map(() => replyToAll(error, commits.length === 1));
   }
 }
 
 /** A record proves the commit. Its absence proves nothing: the request may still be on its way. */
 async function findOut(store: Store, commits: readonly Commit[], cause: Error): Promise<Reply[]> {
-  const found = await store.readMany(commits.map(({ record }) => record.pk)).catch(() => new Map<string, Item>());
+  const found = await store.readMany(commits.map(({ dedup }) => dedup.pk)).catch(() => new Map<string, Item>());
   const error = new OnceError('CommitUnknown', `The commit got no clear answer. ${errorText(cause)}`, { cause });
-  return commits.map(({ record }) => {
-    const stored = found.get(record.pk);
+  return commits.map(({ dedup }) => {
+    const stored = found.get(dedup.pk);
     return stored ? { kind: 'recorded', stored } : { kind: 'unknown', error };
   });
 }

@@ -1,5 +1,5 @@
 import { itemBytes, MAX_ITEM_BYTES } from '../store/item-size.js';
-import type { Item } from '../store/records.js';
+import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import { invalidSetting, oneOf } from '../support/settings.js';
 import { type ActionKind, incrementsInput, type StagedWrite } from './actions.js';

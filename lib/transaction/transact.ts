@@ -1,5 +1,5 @@
 import type { Destinations } from '../outbox/destinations.js';
-import { committedRecord, type RecordIdentity, type StoredRecord } from '../store/records.js';
+import { type CommittedItem, committedItem, type Identity } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
 import type { Deadline } from '../support/time.js';
@@ -10,7 +10,7 @@ import { ReadTurns } from './read-turns.js';
 import type { Transaction } from './types.js';
 
 /** What the transactions of one batch share. */
-export interface Session {
+export interface Workspace {
   readonly store: Store;
   readonly destinations: Destinations;
   readonly stop: Deadline;
@@ -21,20 +21,20 @@ export interface Session {
 export interface Transacted {
   readonly status: 'committed' | 'duplicate';
   /** As stored: a duplicate's is the first commit's. */
-  readonly record: StoredRecord;
+  readonly stored: CommittedItem;
 }
 
 const MAX_RUNS = 20;
 const FIRST_PATIENCE_MS = 100;
 
-export function openSession(store: Store, destinations: Destinations, stop: Deadline, pack = false): Session {
+export function openWorkspace(store: Store, destinations: Destinations, stop: Deadline, pack = false): Workspace {
   return { store, destinations, stop, committer: new Committer(store, stop, pack), turns: new ReadTurns() };
 }
 
 /** Runs `stage` and commits what it staged with the dedup record. It runs again if what it read has changed. */
 export async function transact(
-  { store, destinations, stop, committer, turns }: Session,
-  identity: RecordIdentity,
+  { store, destinations, stop, committer, turns }: Workspace,
+  identity: Identity,
   stage: (tx: Transaction) => unknown,
 ): Promise<Transacted> {
   // One id over all runs: an earlier run's request, thought lost, may be the one that lands.
@@ -47,9 +47,9 @@ export async function transact(
       await stop.race(Promise.resolve(stage(draft.tx)));
       draft.close();
       draft.assertComplete();
-      const commit = await stop.race(assemble(store, draft, committedRecord(identity, draft.outbox, writeId)));
-      const record = await committer.commit(commit);
-      if (record !== 'stale') return { status: record.writeId === writeId ? 'committed' : 'duplicate', record };
+      const commit = await stop.race(assemble(store, draft, committedItem(identity, draft.outbox, writeId)));
+      const stored = await committer.commit(commit);
+      if (stored !== 'stale') return { status: stored.writeId === writeId ? 'committed' : 'duplicate', stored };
     } finally {
       draft.release();
     }

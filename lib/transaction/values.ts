@@ -2,7 +2,7 @@ import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { convertToAttr, NumberValueImpl as NumberValue, unmarshall } from '@aws-sdk/util-dynamodb';
 import Big from 'big.js';
 import { isPlainObject, isSafeNumber } from '../message/json.js';
-import type { Item } from '../store/records.js';
+import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import type { Values } from './types.js';
 

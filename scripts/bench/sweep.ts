@@ -1,8 +1,8 @@
 import { strict as assert } from 'node:assert';
 import { startLocalAws } from 'sqs-once/testing';
 import { buildOutgoing } from '../../lib/outbox/outgoing.js';
+import { committedRecord, encode } from '../../lib/store/items.js';
 import { outgoingId, recordKey } from '../../lib/store/keys.js';
-import { committedRecord, encode } from '../../lib/store/records.js';
 import { createResources } from '../../test/support/resources.js';
 import { SMALL_HEAP, worker } from './worker.js';
 

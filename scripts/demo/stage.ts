@@ -1,5 +1,5 @@
+import { describeEvent } from '../../lib/tools/cli/dev-describe.js';
 import { styled } from '../../lib/tools/cli/terminal.js';
-import { describeEvent } from '../../lib/tools/dev/describe.js';
 import { type Dev, startDev } from '../../lib/tools/dev/runner.js';
 import type { DevEvent } from '../../lib/tools/dev/session.js';
 import { ConnectionCut, ServiceError } from '../../lib/tools/local/index.js';

@@ -1,5 +1,5 @@
-import { isObject, parseIfJson } from '../../message/json.js';
 import { regionOf } from '../operations/queue.js';
+import { contentsOf, type StackContents } from '../operations/stack-outputs.js';
 import { type ClientConfig, type Consumer, sdkConfig } from '../operations/target.js';
 
 export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'endpoint'> {
@@ -7,11 +7,6 @@ export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'e
   readonly consumer?: string;
   readonly queue?: string;
   readonly table?: string;
-}
-
-interface StackContents {
-  readonly consumers: Required<Consumer>[];
-  readonly tableNames: string[];
 }
 
 const LOOPBACK_QUEUE = /^http:\/\/(?:127\.0\.0\.1|localhost|\[::1\]):\d+(?=\/)/;
@@ -47,18 +42,6 @@ export async function readStacks(options: AwsOptions, alternative: string): Prom
     throw new Error(`There is no consumer ${consumer}. The stack has: ${namesOf(all)}.`);
   }
   return { consumers, tableNames };
-}
-
-/** Finds what the constructs say of themselves among the values of stack outputs. */
-export function contentsOf(outputValues: readonly unknown[]): StackContents {
-  const parts = outputValues
-    .map(parseIfJson)
-    .filter(isObject)
-    .filter(({ sqsOnce }) => sqsOnce);
-  return {
-    consumers: parts.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as Required<Consumer>[],
-    tableNames: [...new Set(parts.map(({ tableName }) => String(tableName)))],
-  };
 }
 
 export async function readConsumer(options: AwsOptions): Promise<Required<Consumer>> {

@@ -1,5 +1,5 @@
 import { dispatch, type Outbox } from '../../outbox/dispatch.js';
-import type { StoredRecord } from '../../store/records.js';
+import type { DueItem } from '../../store/due.js';
 import { explain } from '../operations/explain.js';
 import { describePending, type Pending, pendingPages } from '../operations/pending.js';
 import { decideRecord, openOutbox, retryRecord } from '../operations/repairs.js';
@@ -18,7 +18,7 @@ async function openOutboxes(options: PendingOptions): Promise<Outbox[]> {
   return tableNames.map((name) => openOutbox(clientConfigOf(options), name));
 }
 
-async function* pages(options: PendingOptions): AsyncGenerator<{ outbox: Outbox; records: StoredRecord[] }> {
+async function* pages(options: PendingOptions): AsyncGenerator<{ outbox: Outbox; records: DueItem[] }> {
   for (const outbox of await openOutboxes(options)) {
     for await (const records of pendingPages(outbox.store, (error) => fail(error.message))) yield { outbox, records };
   }
@@ -80,7 +80,7 @@ export async function retryOutbox(pks: readonly string[], options: PendingOption
 async function retryAll(options: PendingOptions): Promise<number> {
   let sent = 0;
   for await (const { outbox, records } of pages(options)) {
-    const unsent = records.filter((record) => record.outbox).sort((a, b) => a.createdAt - b.createdAt);
+    const unsent = records.filter((record) => record.kind === 'outbox').sort((a, b) => a.createdAt - b.createdAt);
     const failures = await dispatch(outbox, unsent);
     for (const [pk, error] of failures) fail(`${pk}: ${explain(error)}`);
     sent += unsent.length - failures.size;

@@ -1,9 +1,9 @@
 import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { contentsOf } from '../cli/aws.js';
 import { type ConsoleOptions, startConsole } from '../console/server.js';
 import { type LocalAws, startLocalAws } from '../local/index.js';
+import { contentsOf } from '../operations/stack-outputs.js';
 import { type Deployment, deploy } from './deploy.js';
 import { startInvokeApi } from './invoke-api.js';
 import { Processes } from './processes.js';

@@ -1,4 +1,5 @@
 import type { Failure } from '../../message/dead-letter.js';
+import type { CommittedItem } from '../../store/items.js';
 import type { Target } from './target.js';
 
 /** `other-payload`: the key is taken, so the consumer would call this message `KeyReused`. */
@@ -10,7 +11,7 @@ export async function commitStateOf(
   claim: Pick<Failure['store'], 'tableName' | 'pk' | 'fingerprint'> | undefined,
 ): Promise<CommitState> {
   if (!store || claim?.tableName !== store.tableName || !claim.pk || !isConsumerKey(claim.pk)) return 'unknown';
-  const record = await store.read(claim.pk).catch((error: Error) => {
+  const record = await store.read<CommittedItem>(claim.pk).catch((error: Error) => {
     if (error.name === 'UnknownFormat') return 'unknown' as const;
     throw error;
   });

@@ -1,17 +1,14 @@
 import { paginateScan } from '@aws-sdk/client-dynamodb';
-import type { HalfRecord } from '../../store/half.js';
+import type { DueItem } from '../../store/due.js';
+import { decodeItem, messagesOf } from '../../store/items.js';
 import { DUE_INDEX } from '../../store/keys.js';
-import { decodeRecord, type StoredRecord } from '../../store/records.js';
 import { MAX_KEYS_PER_READ, type Store } from '../../store/store.js';
 
 /**
  * Pages of the records that wait for something, due or not: unsent, prepared and parked. The index holds those
  * alone, so scanning it is cheap and needs no producer's name. It lags, so each record is read again.
  */
-export async function* pendingPages(
-  store: Store,
-  onUnreadable: (error: Error) => void,
-): AsyncGenerator<StoredRecord[]> {
+export async function* pendingPages(store: Store, onUnreadable: (error: Error) => void): AsyncGenerator<DueItem[]> {
   const paging = { client: store.dynamodb, pageSize: MAX_KEYS_PER_READ };
   for await (const { Items = [] } of paginateScan(paging, { TableName: store.tableName, IndexName: DUE_INDEX })) {
     const pks = [...new Set(Items.map((item) => item.pk?.S as string))];
@@ -21,19 +18,15 @@ export async function* pendingPages(
         const item = items.get(pk);
         try {
           // A batch read may leave a throttled key out.
-          return item ? decodeRecord(item) : await store.read(pk);
+          return item ? decodeItem(item) : await store.read(pk);
         } catch (error) {
           if ((error as Error).name !== 'UnknownFormat') throw error;
           return onUnreadable(error as Error);
         }
       }),
     );
-    yield records.filter((record): record is StoredRecord => record?.dueShard !== undefined);
+    yield records.filter((record): record is DueItem => record?.kind === 'outbox' || record?.kind === 'half');
   }
-}
-
-export function isUndecided(record: StoredRecord): record is HalfRecord {
-  return record.half !== undefined && (record.state === 'prepared' || record.state === 'parked');
 }
 
 /** An unsent or undecided record as an operator sees it. Times are ISO 8601. */
@@ -51,17 +44,17 @@ export interface Pending {
   readonly messages: readonly { readonly destination: string; readonly body: string }[];
 }
 
-export function describePending(store: Store, record: StoredRecord): Pending {
-  const messages = record.outbox ?? (record.half ? [record.half.message] : []);
+export function describePending(store: Store, record: DueItem): Pending {
+  const ofKind =
+    record.kind === 'outbox'
+      ? { state: 'unsent' as const, tries: record.sweeps ?? 0, lastError: record.lastError }
+      : { state: record.state, id: record.half.id, tries: record.checks ?? 0 };
   return {
     table: store.tableName,
     record: record.pk,
-    state: isUndecided(record) ? (record.state as Pending['state']) : 'unsent',
     owner: record.pk.split('#')[1] as string,
-    id: record.half?.id,
     createdAt: new Date(record.createdAt).toISOString(),
-    tries: record.tries ?? 0,
-    lastError: record.lastError,
-    messages: messages.map(({ destinationName, body }) => ({ destination: destinationName, body })),
+    ...ofKind,
+    messages: messagesOf(record).map(({ destinationName, body }) => ({ destination: destinationName, body })),
   };
 }

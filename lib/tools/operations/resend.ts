@@ -2,7 +2,7 @@ import { type Attribute, fold, ID_ATTRIBUTE, sendersAttributes, textAttribute } 
 import { redriveAttributes } from '../../message/dead-letter.js';
 import { transportIdOf } from '../../message/envelopes.js';
 import { forbiddenCharacter, messageBytes } from '../../message/limits.js';
-import { DEFAULT_RETENTION_SECONDS } from '../../store/records.js';
+import { DEFAULT_RETENTION_SECONDS } from '../../store/items.js';
 import { type DeadLetter, NEWER_FORMAT } from './letter.js';
 import type { Queue } from './queue.js';
 

@@ -1,7 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
-import { SendMessageBatchCommand, type SQSClient, SQSServiceException } from '@aws-sdk/client-sqs';
+import { SendMessageBatchCommand, type SQSClient } from '@aws-sdk/client-sqs';
 import type { Attribute } from '../../message/attributes.js';
-import { hop, type Letter } from '../../message/dead-letter.js';
+import { type EntryErrors, entryErrors, sendOrSplit } from '../../message/batch-call.js';
+import { type Letter, resendRequest } from '../../message/dead-letter.js';
 import { MAX_BATCH_ENTRIES, MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
 import { chunks } from '../../support/lists.js';
 
@@ -10,9 +11,6 @@ export interface Parcel {
   readonly attributes: readonly Attribute[];
   readonly queueUrl: string;
 }
-
-// One entry can fail a whole call in these ways. Anything else, such as a missing permission, fails them all.
-const ENTRY_FAULT = /InvalidParameter|MissingParameter|InvalidMessageContents|InvalidAttribute|BatchRequestTooLong/;
 
 /** Sends an operator's messages in batches, at no more than `rate` a second. */
 export class Sender {
@@ -33,8 +31,9 @@ export class Sender {
     const bytesOf = ({ letter, attributes }: P): number => messageBytes(letter.body, attributes);
     for (const batch of chunks(parcels, size, MAX_MESSAGE_BYTES, bytesOf)) {
       await this.#waitForTurn(batch.length);
-      const refusals = await this.#sendBatch(batch);
-      for (const [index, parcel] of batch.entries()) settled(parcel, refusals[index]);
+      const refusals = await sendOrSplit(batch, (some) => this.#sendBatch(some));
+      for (const [index, parcel] of batch.entries())
+        settled(parcel, refusals[index] && `The send failed: ${refusals[index]}`);
     }
   }
 
@@ -46,27 +45,12 @@ export class Sender {
     if (turn > now) await setTimeout(turn - now, undefined, { signal: this.signal });
   }
 
-  async #sendBatch(batch: readonly Parcel[]): Promise<(string | undefined)[]> {
+  async #sendBatch(batch: readonly Parcel[]): Promise<EntryErrors> {
     const Entries = batch.map(({ letter, attributes, queueUrl }, index) => ({
       Id: String(index),
-      ...hop(letter, attributes, queueUrl),
+      ...resendRequest(letter, attributes, queueUrl),
     }));
-    try {
-      const command = new SendMessageBatchCommand({ QueueUrl: batch[0]?.queueUrl, Entries });
-      const { Successful = [], Failed = [] } = await this.sqs.send(command);
-      return Entries.map(({ Id }) => {
-        if (Successful.some((entry) => entry.Id === Id)) return undefined;
-        const { Code = 'Unconfirmed', Message } = Failed.find((entry) => entry.Id === Id) ?? {};
-        return sendFailed(Code, Message);
-      });
-    } catch (error) {
-      if (!(error instanceof SQSServiceException && ENTRY_FAULT.test(error.name))) throw error;
-      if (batch.length === 1) return [sendFailed(error.name, error.message)];
-      return (await Promise.all(batch.map((parcel) => this.#sendBatch([parcel])))).flat();
-    }
+    const command = new SendMessageBatchCommand({ QueueUrl: batch[0]?.queueUrl, Entries });
+    return entryErrors(batch, await this.sqs.send(command));
   }
-}
-
-function sendFailed(code: string, message: string | undefined): string {
-  return `The send failed: ${code}${message ? `: ${message}` : ''}`;
 }

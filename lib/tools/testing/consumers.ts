@@ -6,9 +6,10 @@ import {
   VISIBILITY_PER_TIMEOUT,
 } from '../../consumer/defaults.js';
 import { receiveCountOf } from '../../consumer/message.js';
-import { type MessageOutcome, OUTCOME_CHANNEL } from '../../consumer/outcome.js';
+import { type MessageOutcome, OUTCOME_CHANNEL } from '../../consumer/report.js';
 import { errorText, toError } from '../../support/errors.js';
 import { positiveInteger } from '../../support/settings.js';
+import { VARIABLES } from '../../support/variables.js';
 import type { LocalAws } from '../local/index.js';
 import type { Functions, LocalFunction } from './functions.js';
 import { Mailbox } from './mailbox.js';
@@ -35,7 +36,11 @@ export async function createConsumer(
     VisibilityTimeout: String(Math.ceil(VISIBILITY_PER_TIMEOUT * timeoutSeconds)),
     RedrivePolicy: JSON.stringify({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount }),
   });
-  const variables = { ONCE_CONSUMER: name, ONCE_DLQ_URL: deadLetters.url, ONCE_MAX_ATTEMPTS: String(maxAttempts) };
+  const variables = {
+    [VARIABLES.consumer]: name,
+    [VARIABLES.deadLetterQueueUrl]: deadLetters.url,
+    [VARIABLES.maxAttempts]: String(maxAttempts),
+  };
   return { name, handler, variables, queue, deadLetters, batchSize };
 }
 

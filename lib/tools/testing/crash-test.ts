@@ -1,5 +1,5 @@
 import { VISIBILITY_PER_TIMEOUT } from '../../consumer/defaults.js';
-import type { MessageOutcome } from '../../consumer/outcome.js';
+import type { MessageOutcome } from '../../consumer/report.js';
 import { clip, errorText, toError } from '../../support/errors.js';
 import { type Crash, type Step, Trace } from './crash-points.js';
 import { type Collection, differences, readEndState } from './end-state.js';

@@ -1,5 +1,5 @@
 import { DETAIL_ID_FIELD } from '../../message/envelopes.js';
-import type { Destination } from '../../store/records.js';
+import type { Destination } from '../../store/items.js';
 import type { LocalAws } from '../local/index.js';
 import { Mailbox, oncePerId } from './mailbox.js';
 import type { DestinationKind, SeenMessage } from './types.js';

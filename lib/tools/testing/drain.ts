@@ -1,7 +1,8 @@
-import type { MessageOutcome } from '../../consumer/outcome.js';
+import type { MessageOutcome } from '../../consumer/report.js';
 import { sweeperHandler } from '../../outbox/sweeper.js';
+import type { DueItem } from '../../store/due.js';
+import type { OutboxItem } from '../../store/items.js';
 import { OUTBOX_QUEUE } from '../../store/keys.js';
-import type { StoredRecord } from '../../store/records.js';
 import type { LocalAws } from '../local/index.js';
 import { type Consumer, deliver } from './consumers.js';
 import type { Functions, LocalFunction } from './functions.js';
@@ -44,7 +45,7 @@ export async function drain(system: Drainable): Promise<MessageOutcome[]> {
     aws.clock.advance(Math.max(0, next - aws.clock.now()));
 
     const due = chores.filter(({ at }) => at <= aws.clock.now());
-    for (const { record } of due) if (record.outbox) countSweep(sweeps, record);
+    for (const { record } of due) if (record.kind === 'outbox') countSweep(sweeps, record);
     for (const worker of new Set(due.map(({ worker }) => worker))) {
       const result = await functions.run(worker, {});
       if (result !== 'crashed' && 'error' in result) throw result.error;
@@ -54,7 +55,7 @@ export async function drain(system: Drainable): Promise<MessageOutcome[]> {
 }
 
 interface Chore {
-  readonly record: StoredRecord;
+  readonly record: DueItem;
   readonly worker: LocalFunction;
   readonly at: number;
 }
@@ -62,14 +63,14 @@ interface Chore {
 /** Nobody here works on a parked half message, or on one whose producer has no `checkBack`. */
 async function choresOf({ tables, checkers }: Drainable): Promise<Chore[]> {
   return (await tables.waiting()).flatMap((record) => {
-    const queue = String(record.dueShard).replace(/#\d+$/, '');
+    const queue = record.dueShard.replace(/#\d+$/, '');
     const worker = queue === OUTBOX_QUEUE ? SWEEPER : checkers.get(queue);
     // A second late, as no schedule is exact either.
-    return worker ? [{ record, worker, at: Number(record.dueAt) + 1000 }] : [];
+    return worker ? [{ record, worker, at: record.dueAt + 1000 }] : [];
   });
 }
 
-function countSweep(sweeps: Map<string, number>, { pk, lastError }: StoredRecord): void {
+function countSweep(sweeps: Map<string, number>, { pk, lastError }: OutboxItem): void {
   const count = sweeps.get(pk) ?? 0;
   if (count === MAX_SWEEPS) throw new Error(`The outbox of ${pk} is unsent after ${count} sweeps. ${lastError ?? ''}`);
   sweeps.set(pk, count + 1);

@@ -1,3 +1,4 @@
+import { VARIABLE_PREFIX, VARIABLES } from '../../support/variables.js';
 import { AWS_VARIABLE } from '../local/environment.js';
 import type { LocalAws } from '../local/index.js';
 
@@ -15,11 +16,13 @@ export function setVariables(variables: Variables): () => void {
 
 /** Hides the developer's own profile, keys, role, endpoints and deployed settings behind local ones. */
 export function localVariables(aws: LocalAws): Variables {
-  const inherited = Object.keys(process.env).filter((name) => AWS_VARIABLE.test(name) || /^ONCE_/i.test(name));
+  const inherited = Object.keys(process.env).filter(
+    (name) => AWS_VARIABLE.test(name) || name.toUpperCase().startsWith(VARIABLE_PREFIX),
+  );
   return {
     ...Object.fromEntries(inherited.map((name) => [name, undefined])),
     ...aws.env,
-    ONCE_METRICS: 'false',
-    ONCE_PARTIAL_RESPONSES: 'true',
+    [VARIABLES.metrics]: 'false',
+    [VARIABLES.partialResponses]: 'true',
   };
 }

@@ -1,5 +1,6 @@
 import { halfQueue } from '../../store/keys.js';
 import { positiveNumber } from '../../support/settings.js';
+import { VARIABLES } from '../../support/variables.js';
 import { type LocalAws, startLocalAws } from '../local/index.js';
 import { type Consumer, createConsumer } from './consumers.js';
 import { createOutlet, type Outlet, publishedTo } from './destinations.js';
@@ -100,7 +101,7 @@ async function createQueues(
 function resourceVariables({ env = {} }: HarnessOptions, tables: Tables, outlets: Map<string, Outlet>): Variables {
   const destinations = Object.fromEntries([...outlets].map(([name, { destination }]) => [name, destination]));
   return Object.fromEntries([
-    ['ONCE_DESTINATIONS', JSON.stringify(destinations)],
+    [VARIABLES.destinations, JSON.stringify(destinations)],
     ...[...tables.byVariable].map(([variable, { name }]) => [variable, name]),
     ...Object.entries(env).map(([variable, value]) => [
       variable,
@@ -113,7 +114,7 @@ function producersOf(options: HarnessOptions): Record<'producers' | 'checkers', 
   const producers = new Map<string, LocalFunction>();
   const checkers = new Map<string, LocalFunction>();
   for (const [name, { handler, checkBack }] of Object.entries(options.producers ?? {})) {
-    const variables = { ONCE_PRODUCER: name };
+    const variables = { [VARIABLES.producer]: name };
     producers.set(name, { name, handler, variables });
     if (checkBack) checkers.set(halfQueue(name), { name: `${name}-check-back`, handler: checkBack, variables });
   }

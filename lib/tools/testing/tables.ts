@@ -1,7 +1,9 @@
 import { type CreateTableInput, DynamoDBClient, PutItemCommand, paginateScan } from '@aws-sdk/client-dynamodb';
 import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
+import type { DueItem } from '../../store/due.js';
+import { decodeItem } from '../../store/items.js';
 import { DUE_INDEX } from '../../store/keys.js';
-import { decodeRecord, type StoredRecord } from '../../store/records.js';
+import { VARIABLES } from '../../support/variables.js';
 import type { Values } from '../../transaction/types.js';
 import type { LocalAws, Wire } from '../local/index.js';
 import { named } from './names.js';
@@ -14,7 +16,7 @@ export interface Table {
   readonly keyNames: readonly string[];
 }
 
-export const STORE_VARIABLE = 'ONCE_TABLE';
+export const STORE_VARIABLE = VARIABLES.tableName;
 
 /** As `MessageStore` creates it. */
 export const STORE_SHAPE: Definition = {
@@ -69,9 +71,9 @@ export class Tables {
   }
 
   /** The store's records that wait for the sweeper, a check or an operator. Read past any injected fault. */
-  async waiting(): Promise<StoredRecord[]> {
+  async waiting(): Promise<DueItem[]> {
     const TableName = named(this.byVariable, 'table', STORE_VARIABLE).name;
-    const records: StoredRecord[] = [];
+    const records: DueItem[] = [];
     let page: Wire = {};
     do {
       page = await this.aws.call('dynamodb', 'Scan', {
@@ -79,7 +81,7 @@ export class Tables {
         FilterExpression: 'attribute_exists(dueShard)',
         ExclusiveStartKey: page.LastEvaluatedKey,
       });
-      records.push(...page.Items.map(decodeRecord));
+      records.push(...page.Items.map(decodeItem));
     } while (page.LastEvaluatedKey);
     return records;
   }

@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: Fn::Sub has the same syntax
 import { expect, test } from 'vitest';
-import { describeDev } from '../../../lib/tools/dev/describe.js';
+import { describeDev } from '../../../lib/tools/cli/dev-describe.js';
 import { allow, arn, assemblyOf, lambda, mapping, queue, ref, role, run, runResources } from './support.js';
 
 const outputs = (values: Record<string, unknown>) =>

@@ -5,7 +5,7 @@ import { existsSync } from 'node:fs';
 import type { LookupFunction } from 'node:net';
 import { pathToFileURL } from 'node:url';
 import type { Handler } from 'aws-lambda';
-import { type MessageOutcome, OUTCOME_CHANNEL } from '../../../consumer/outcome.js';
+import { type MessageOutcome, OUTCOME_CHANNEL } from '../../../consumer/report.js';
 import { toError } from '../../../support/errors.js';
 import { refusingAws } from '../isolation.js';
 import type { Invocation, RuntimeMessage } from './protocol.js';

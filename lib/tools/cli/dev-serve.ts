@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import { interruptible, note } from '../cli/terminal.js';
-import { describeDev, describeEvent } from './describe.js';
-import { type DevOptions, startDev } from './runner.js';
-import type { DevEvent } from './session.js';
+import { type DevOptions, startDev } from '../dev/runner.js';
+import type { DevEvent } from '../dev/session.js';
+import { describeDev, describeEvent } from './dev-describe.js';
+import { interruptible, note } from './terminal.js';
 
 /** Runs until Ctrl-C. */
 export function serve(options: Omit<DevOptions, 'onEvent' | 'signal'>): Promise<void> {

@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { parsePort } from '../cli/arguments.js';
+import { parsePort } from './arguments.js';
 
 export function devCommand(): Command {
   return new Command('dev')
@@ -13,7 +13,7 @@ export function devCommand(): Command {
       parsePort,
     )
     .action(async (stacks, options) => {
-      const { serve } = await import('./serve.js').catch(explainMissingPeer);
+      const { serve } = await import('./dev-serve.js').catch(explainMissingPeer);
       await serve({ ...options, stacks });
     });
 }

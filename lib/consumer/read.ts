@@ -3,9 +3,10 @@ import type { Context, SQSRecord } from 'aws-lambda';
 import { isBinary, sendersAttributes } from '../message/attributes.js';
 import type { Envelope } from '../message/envelopes.js';
 import { fingerprint } from '../message/fingerprint.js';
-import { keyText } from '../store/keys.js';
+import { keyText, recordKey } from '../store/keys.js';
 import { clip, errorText, OnceError, toError } from '../support/errors.js';
-import { attributesOf, type Message } from './message.js';
+import type { Deadline } from '../support/time.js';
+import { attributesOf, type Message, type MessageHandler } from './message.js';
 import { envelopeHint, type Format, unwrap } from './unwrap.js';
 
 export type KeySource<Body = unknown, C = Context> = Pick<
@@ -13,7 +14,7 @@ export type KeySource<Body = unknown, C = Context> = Pick<
   'body' | 'attributes' | 'record' | 'context'
 >;
 
-export interface Decoding<Body = unknown, C = Context> {
+export interface MessageOptions<Body = unknown, C = Context> {
   /** What makes two messages the same: a non-empty string or a safe integer. Use `transportId` if there is no id. */
   readonly key: (message: KeySource<Body, C>) => string | number;
   /** Any Standard Schema (Zod, Valibot, ArkType). It validates and types `body`. */
@@ -23,32 +24,61 @@ export interface Decoding<Body = unknown, C = Context> {
   readonly envelope?: Envelope;
 }
 
-export interface Decoded extends KeySource {
+export interface Route extends Pick<MessageOptions, 'key' | 'schema'> {
+  readonly handler: MessageHandler;
+}
+
+/** How a queue's records are opened, and which handler each one gets. */
+export interface Router extends Pick<MessageOptions, 'format' | 'envelope'> {
+  routeOf(payload: unknown): Route;
+}
+
+export interface ReadMessage extends KeySource {
+  readonly kind: 'message';
+  readonly handler: MessageHandler;
   readonly key: string;
+  readonly pk: string;
   readonly fingerprint: string;
   freshBody(): Promise<unknown>;
 }
 
+export type Reading = ReadMessage | { readonly kind: 'ignored' } | { readonly kind: 'failed'; readonly error: Error };
+
+interface Reader {
+  readonly settings: { readonly consumer: string };
+  readonly context: Context;
+  readonly workspace: { readonly stop: Deadline };
+}
+
 const ISSUES_SHOWN = 5;
 
-/** Resolves to nothing for a record that is no business event. */
-export async function decode(decoding: Decoding, record: SQSRecord, context: Context): Promise<Decoded | undefined> {
-  const unwrapped = unwrap(record.body, decoding.format ?? 'json', decoding.envelope);
-  if (!unwrapped) return undefined;
+/** It never rejects. */
+export function readRecord(reader: Reader, router: Router, record: SQSRecord): Promise<Reading> {
+  return reader.workspace.stop
+    .race(read(reader, router, record))
+    .catch((thrown) => ({ kind: 'failed', error: toError(thrown) }));
+}
+
+async function read(reader: Reader, router: Router, record: SQSRecord): Promise<Reading> {
+  const unwrapped = unwrap(record.body, router.format ?? 'json', router.envelope);
+  if (!unwrapped) return { kind: 'ignored' };
   const { payload, content = payload } = unwrapped;
   const print = fingerprint(content);
+  const route = router.routeOf(payload);
   // A body that other middleware parsed is the dead letter's only source, so the schema and handler get a copy.
   const own = typeof record.body === 'string' ? payload : structuredClone(payload);
-  const body = decoding.schema ? await validate(decoding.schema, own) : own;
+  const body = route.schema ? await validate(route.schema, own) : own;
   const attributes = Object.fromEntries(
     sendersAttributes([...attributesOf(record), ...unwrapped.attributes]).map(({ name, type, value }) => [
       name,
       isBinary({ type }) ? Buffer.from(value, 'base64') : value,
     ]),
   );
-  const source = { body, attributes, record, context };
-  const freshBody = async (): Promise<unknown> => (await decode(decoding, record, context))?.body;
-  return { key: keyOf(decoding, source, payload), fingerprint: print, freshBody, ...source };
+  const source = { body, attributes, record, context: reader.context };
+  const freshBody = async (): Promise<unknown> => ((await read(reader, router, record)) as ReadMessage).body;
+  const key = keyOf(route, source, payload);
+  const pk = recordKey('consumer', reader.settings.consumer, key);
+  return { kind: 'message', handler: route.handler, key, pk, fingerprint: print, freshBody, ...source };
 }
 
 async function validate(schema: StandardSchemaV1, payload: unknown): Promise<unknown> {
@@ -69,8 +99,8 @@ async function validate(schema: StandardSchemaV1, payload: unknown): Promise<unk
   });
 }
 
-function keyOf({ key }: Decoding, source: KeySource, payload: unknown): string {
-  const refuse = (problem: string, detail?: string): OnceError => {
+function keyOf({ key }: MessageOptions, source: KeySource, payload: unknown): string {
+  const unusable = (problem: string, detail?: string): OnceError => {
     const message = `The message has no usable key: \`${clip(String(key).replace(/\s+/g, ' '), 100)}\` ${problem}.`;
     return new OnceError('InvalidMessage', message + envelopeHint(payload), { detail });
   };
@@ -78,11 +108,11 @@ function keyOf({ key }: Decoding, source: KeySource, payload: unknown): string {
   try {
     value = key(source);
   } catch (error) {
-    throw refuse('threw', errorText(toError(error)));
+    throw unusable('threw', errorText(toError(error)));
   }
   const text = keyText(value);
   if (text) return text;
-  throw refuse(`gave ${describe(value)}, not a non-empty string or a safe integer`);
+  throw unusable(`gave ${describe(value)}, not a non-empty string or a safe integer`);
 }
 
 function describe(value: unknown): string {

@@ -9,9 +9,9 @@ import { MAX_REQUESTS } from '../support/clients.js';
 import { toError } from '../support/errors.js';
 import { chunks } from '../support/lists.js';
 import { errorFields, log } from '../support/logger.js';
-import type { Settled } from './outcome.js';
 import type { ConsumerSettings } from './settings.js';
 import type { Source } from './source.js';
+import type { Settled } from './types.js';
 
 // SQS counts its 12 hours from the receive, which we cannot see, and refuses a request for more than is left.
 // A batching window takes up to 300 s of them before we start.
@@ -21,15 +21,15 @@ const LONGEST_DELAY_SECONDS = 43_200 - 360;
  * Sets each retry's delay. Without partial responses a batch with retries must throw, so its finished messages are
  * deleted here. A failed call only brings a message back at another time, so it is logged and no more.
  */
-export async function settle(
+export async function acknowledge(
   { sqs, partialResponses, logger, consumer }: ConsumerSettings,
   { queueUrl: QueueUrl }: Source,
   batch: readonly Settled[],
   startedAt: number,
 ): Promise<void> {
-  const retries = batch.filter(({ outcome }) => outcome === 'retried');
+  const retries = batch.filter(({ outcome }) => outcome.kind === 'retried');
   if (retries.length === 0) return;
-  const finished = partialResponses ? [] : batch.filter(({ outcome }) => outcome !== 'retried');
+  const finished = partialResponses ? [] : batch.filter(({ outcome }) => outcome.kind !== 'retried');
   const longest = LONGEST_DELAY_SECONDS - Math.ceil((Date.now() - startedAt) / 1000);
   const limit = pLimit(MAX_REQUESTS);
 
@@ -55,7 +55,7 @@ export async function settle(
     inBatches("Could not set a retry's delay; the queue's visibility timeout applies", retries, (chunk) => {
       const Entries = chunk.map((retry, at) => ({
         ...entry(retry, at),
-        VisibilityTimeout: Math.min(retry.delaySeconds ?? 0, longest),
+        VisibilityTimeout: Math.min('delaySeconds' in retry.outcome ? retry.outcome.delaySeconds : 0, longest),
       }));
       return sqs.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl, Entries }));
     }),

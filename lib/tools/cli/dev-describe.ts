@@ -1,10 +1,10 @@
-import type { MessageOutcome } from '../../consumer/outcome.js';
+import type { MessageOutcome } from '../../consumer/report.js';
 import { isObject, parseIfJson } from '../../message/json.js';
 import { clip, errorText } from '../../support/errors.js';
-import { printable, styled } from '../cli/terminal.js';
-import type { Skipped } from './deploy.js';
-import type { Dev } from './runner.js';
-import type { DevEvent } from './session.js';
+import type { Skipped } from '../dev/deploy.js';
+import type { Dev } from '../dev/runner.js';
+import type { DevEvent } from '../dev/session.js';
+import { printable, styled } from './terminal.js';
 
 const COLOURS = {
   committed: 'green',

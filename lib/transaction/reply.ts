@@ -1,17 +1,20 @@
 import type { CancellationReason, TransactionCanceledException } from '@aws-sdk/client-dynamodb';
-import type { Item } from '../store/records.js';
+import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import type { Action } from './actions.js';
 
-/** What a transaction that did not succeed means for one of its messages. */
-export type Refusal =
+/** What DynamoDB's answer to a transaction means for one of its messages. */
+export type Reply =
+  | { readonly kind: 'committed' }
+  | { readonly kind: 'unknown'; readonly error: Error }
   | { readonly kind: 'recorded'; readonly stored: Item | undefined }
   | { readonly kind: 'contended'; readonly error: Error }
   | { readonly kind: 'stale' }
   | { readonly kind: 'failed'; readonly error: Error }
   /** The fault lies with one of several messages, and nothing says which. */
-  | { readonly kind: 'suspect' }
-  | { readonly kind: 'innocent' };
+  | { readonly kind: 'split' }
+  /** The fault lies with another message. */
+  | { readonly kind: 'resend' };
 
 interface Reported extends CancellationReason {
   /** Several messages' increments were summed into this action. */
@@ -44,9 +47,9 @@ export function isOutcomeUnknown(error: Error): boolean {
 }
 
 /** For an error that points at no action. */
-export function refusalOfAll(error: Error, alone: boolean): Refusal {
+export function replyToAll(error: Error, alone: boolean): Reply {
   if (CONTENTION_ERRORS.includes(error.name)) return { kind: 'contended', error };
-  if (!alone) return { kind: 'suspect' };
+  if (!alone) return { kind: 'split' };
   if (error.name !== 'ValidationException' || !NEVER_VALID.test(error.message)) return { kind: 'failed', error };
   const message = `DynamoDB can never accept this transaction: ${error.message}`;
   return { kind: 'failed', error: new OnceError('InvalidTransaction', message, { cause: error }) };
@@ -56,7 +59,7 @@ export function refusalOfAll(error: Error, alone: boolean): Refusal {
  * Reads one message's reasons, given in the order of its actions. The order of the questions matters: a duplicate's
  * business conditions are often false, and beside a conflict or a stale read a false condition proves nothing.
  */
-export function refusalOf(actions: readonly Action[], reasons: readonly Reported[]): Refusal {
+export function replyToOne(actions: readonly Action[], reasons: readonly Reported[]): Reply {
   if (reasons[0]?.Code === 'ConditionalCheckFailed') return { kind: 'recorded', stored: reasons[0].Item };
   const faults = actions.flatMap((action, at) =>
     reasons[at] && isFault(reasons[at]) ? [{ action, ...reasons[at] }] : [],
@@ -83,8 +86,8 @@ export function refusalOf(actions: readonly Action[], reasons: readonly Reported
     };
   }
   const [fault] = faults;
-  if (!fault) return { kind: 'innocent' };
-  if (fault.shared) return { kind: 'suspect' };
+  if (!fault) return { kind: 'resend' };
+  if (fault.shared) return { kind: 'split' };
   const name =
     fault.Code === 'ValidationError' && NEVER_VALID.test(fault.Message ?? '') ? 'InvalidTransaction' : 'WriteRefused';
   const message = `DynamoDB refused ${fault.action.label}. ${fault.Code}: ${fault.Message}`;

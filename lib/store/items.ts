@@ -1,0 +1,163 @@
+import type { AttributeValue } from '@aws-sdk/client-dynamodb';
+import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
+import type { Attribute } from '../message/attributes.js';
+import { OnceError } from '../support/errors.js';
+import { OUTBOX_QUEUE, shardOf } from './keys.js';
+
+export const FORMAT_VERSION = 1;
+export const DEFAULT_RETENTION_SECONDS = 60 * 86_400;
+
+/** An item of any table, as DynamoDB sends it. */
+export type Item = Record<string, AttributeValue>;
+
+/** Where `tx.publish` sends. `maxBytes` is the destination's own size limit, if it is not the service's default. */
+export type Destination =
+  | { readonly queueUrl: string; readonly maxBytes?: number }
+  | { readonly topicArn: string; readonly maxBytes?: number }
+  | { readonly eventBusName: string; readonly source: string; readonly detailType: string };
+
+/** Ready to send: the body is final and the destination resolved, so the sweeper needs no settings. */
+export interface OutgoingMessage {
+  readonly id: string;
+  readonly destinationName: string;
+  readonly destination: Destination;
+  readonly body: string;
+  readonly attributes: readonly Attribute[];
+  readonly groupId?: string;
+  readonly delaySeconds?: number;
+}
+
+/** What a key is taken for, and for how long. */
+export interface Identity {
+  readonly pk: string;
+  readonly fingerprint?: string;
+  readonly retentionSeconds: number;
+}
+
+/** Times are epoch milliseconds, but for `expiresAt`, which DynamoDB reads as seconds. */
+interface Written extends Identity {
+  readonly createdAt: number;
+  /** Random for each write, so that a writer whose reply was lost can tell its own item from a rival's. */
+  readonly writeId: string;
+}
+
+/** In the `due` index, where a worker finds it when its time has come. */
+export interface Due {
+  readonly dueShard: string;
+  readonly dueAt: number;
+}
+
+/** A committed key with nothing left to send. */
+export interface DedupItem extends Written {
+  readonly kind: 'dedup';
+  readonly expiresAt: number;
+  /** Set if it began as a half message. */
+  readonly state?: 'committed';
+}
+
+/** A committed key with messages still to send. It has no expiry until they are sent. */
+export interface OutboxItem extends Written, Due {
+  readonly kind: 'outbox';
+  readonly outbox: readonly OutgoingMessage[];
+  readonly sweeps?: number;
+  readonly lastError?: string;
+  /** Set if it began as a half message. */
+  readonly state?: 'committed';
+}
+
+interface Half {
+  readonly id: string;
+  readonly json: boolean;
+  readonly message: OutgoingMessage;
+}
+
+/** A half message that waits for a decision. */
+export interface HalfItem extends Written, Due {
+  readonly kind: 'half';
+  readonly state: 'prepared' | 'parked';
+  readonly half: Half;
+  readonly checks?: number;
+}
+
+/** It keeps its message, for a commit that comes late. */
+export interface RolledBackItem extends Written {
+  readonly kind: 'rolled-back';
+  readonly state: 'rolled-back';
+  readonly half: Half;
+  readonly expiresAt: number;
+}
+
+/** The failed attempts of one SQS message. */
+export interface AttemptsItem {
+  readonly kind: 'attempts';
+  readonly pk: string;
+  readonly failures: number;
+  readonly receiveCount: number;
+  readonly expiresAt: number;
+}
+
+export type CommittedItem = DedupItem | OutboxItem;
+export type StoreItem = CommittedItem | HalfItem | RolledBackItem | AttemptsItem;
+
+// The table holds these counts in one attribute, `tries`.
+const COUNT_NAMES: Partial<Record<StoreItem['kind'], string>> = {
+  outbox: 'sweeps',
+  half: 'checks',
+  attempts: 'failures',
+};
+
+// Long enough for the committing process to send first, so that the sweeper rarely doubles it.
+const OVERDUE_AFTER_MS = 30_000;
+
+export function expiry(retentionSeconds: number): number {
+  return Math.ceil(Date.now() / 1000) + retentionSeconds;
+}
+
+export function writtenNow(
+  { pk, fingerprint, retentionSeconds }: Identity,
+  writeId: string = crypto.randomUUID(),
+): Written {
+  return { pk, fingerprint, retentionSeconds, createdAt: Date.now(), writeId };
+}
+
+export function committedItem(identity: Identity, outbox: readonly OutgoingMessage[], writeId?: string): CommittedItem {
+  const written = writtenNow(identity, writeId);
+  if (outbox.length === 0) return { kind: 'dedup', expiresAt: expiry(written.retentionSeconds), ...written };
+  const dueShard = shardOf(OUTBOX_QUEUE, written.pk);
+  return { kind: 'outbox', outbox, dueShard, dueAt: written.createdAt + OVERDUE_AFTER_MS, ...written };
+}
+
+export function messagesOf(stored: OutboxItem | HalfItem): readonly OutgoingMessage[] {
+  return stored.kind === 'outbox' ? stored.outbox : [stored.half.message];
+}
+
+export function encodeValues(values: object): Item {
+  return marshall(values, { removeUndefinedValues: true });
+}
+
+/** The kind is not stored: it follows from the attributes. */
+export function encodeItem(stored: StoreItem): Item {
+  const countName = COUNT_NAMES[stored.kind];
+  const count = countName && { [countName]: undefined, tries: Reflect.get(stored, countName) };
+  return encodeValues({ v: FORMAT_VERSION, ...stored, kind: undefined, ...count });
+}
+
+/** The caller knows from the key which kinds it can be. */
+export function decodeItem<T extends StoreItem = StoreItem>(item: Item): T {
+  if (item.v?.N !== String(FORMAT_VERSION)) {
+    throw new OnceError(
+      'UnknownFormat',
+      `Store item ${item.pk?.S} has format version ${item.v?.N ?? 'none'}, and this release reads ${FORMAT_VERSION}. Upgrade sqs-once.`,
+    );
+  }
+  const fields = unmarshall(item);
+  const kind = kindOf(item);
+  const countName = COUNT_NAMES[kind];
+  return Object.assign(fields, { kind }, countName && { [countName]: fields.tries }) as T;
+}
+
+function kindOf({ pk, half, state, outbox }: Item): StoreItem['kind'] {
+  if (pk?.S?.startsWith('attempts')) return 'attempts';
+  if (half) return state?.S === 'rolled-back' ? 'rolled-back' : 'half';
+  return outbox ? 'outbox' : 'dedup';
+}

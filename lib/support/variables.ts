@@ -1,0 +1,14 @@
+/** The environment variables that the constructs and the test kit set and the runtime reads, by their options. */
+export const VARIABLES = {
+  tableName: 'ONCE_TABLE',
+  consumer: 'ONCE_CONSUMER',
+  producer: 'ONCE_PRODUCER',
+  deadLetterQueueUrl: 'ONCE_DLQ_URL',
+  maxAttempts: 'ONCE_MAX_ATTEMPTS',
+  retentionSeconds: 'ONCE_RETENTION_SECONDS',
+  destinations: 'ONCE_DESTINATIONS',
+  partialResponses: 'ONCE_PARTIAL_RESPONSES',
+  metrics: 'ONCE_METRICS',
+} as const;
+
+export const VARIABLE_PREFIX = 'ONCE_';
