@@ -1,12 +1,21 @@
 // Time and peak memory of `sqs-once dlq summary` and `dlq redrive --all`, for 5,000 and for 50,000 dead letters.
 // The built command runs in a process of its own; the local services run in this one.
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { availableParallelism, cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { startNode } from '../../test/tools/cli/command.js';
-import { createShop, STACK } from '../../test/tools/operations/fixture.js';
+import { promisify } from 'node:util';
+import { type LocalAws, startLocalAws } from 'sqs-once/testing';
+import type { Wire } from '../../lib/tools/local/index.js';
+import { createConsumer, createStore, putDeadLetter } from '../local-resources.js';
 
-const SIZES = [5000, 50_000];
+interface Usage {
+  readonly letters: number;
+  readonly seconds: number;
+  readonly cpuSeconds: number;
+  readonly megabytes: number;
+}
+
+const STACK = 'shop';
 const HANDLE_LENGTH = 500;
 const MOST_MEGABYTES = 200;
 const MOST_RATIO = 12;
@@ -15,68 +24,70 @@ const REPORT_USAGE = `data:text/javascript,process.on('exit', () => console.erro
 const root = fileURLToPath(new URL('../..', import.meta.url));
 execFileSync('npm', ['run', '--silent', 'build'], { cwd: root, stdio: 'inherit' });
 
-async function measure(shop, args, expected) {
+async function runDlq(aws: LocalAws, args: readonly string[], letters: number, expected: string): Promise<Usage> {
   const start = performance.now();
-  const command = ['--import', REPORT_USAGE, 'dist/lib/tools/cli/main.js', 'dlq', ...args, ...STACK];
-  const { stdout, stderr, status } = await startNode(command, { env: shop.aws.env, cwd: root }).done;
+  const command = ['--import', REPORT_USAGE, 'dist/lib/tools/cli/main.js', 'dlq', ...args, '--stack', STACK];
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, command, { env: aws.env, cwd: root });
   const seconds = (performance.now() - start) / 1000;
-  if (status !== 0 || !stdout.startsWith(expected)) throw new Error(`dlq ${args[0]} went wrong:\n${stdout}${stderr}`);
-  const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(stderr);
-  return {
-    command: args[0],
-    seconds,
-    cpuSeconds: (userCPUTime + systemCPUTime) / 1e6,
-    megabytes: (maxRSS * 1024) / 1e6,
-  };
+  if (!stdout.startsWith(expected)) throw new Error(`dlq ${args[0]} went wrong:\n${stdout}${stderr}`);
+  const { maxRSS, userCPUTime, systemCPUTime }: NodeJS.ResourceUsage = JSON.parse(stderr);
+  return { letters, seconds, cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, megabytes: (maxRSS * 1024) / 1e6 };
 }
 
 /** A scan holds one receipt handle for each message, and those of SQS are far longer than the local ones. */
-function lengthenHandles(shop) {
-  shop.on('ReceiveMessage', async (input, next) => {
-    const { Messages = [] } = await next(input);
-    return { Messages: Messages.map((m) => ({ ...m, ReceiptHandle: m.ReceiptHandle.padEnd(HANDLE_LENGTH) })) };
+function lengthenHandles(aws: LocalAws): void {
+  const padded = (message: Wire): Wire => ({ ...message, ReceiptHandle: message.ReceiptHandle.padEnd(HANDLE_LENGTH) });
+  const trimmed = (entry: Wire): Wire => ({ ...entry, ReceiptHandle: entry.ReceiptHandle.trim() });
+  aws.intercept(async (request, next) => {
+    const { operation, input } = request;
+    if (operation === 'ReceiveMessage') return { Messages: ((await next()).Messages ?? []).map(padded) };
+    if (operation !== 'DeleteMessageBatch' && operation !== 'ChangeMessageVisibilityBatch') return next();
+    return next({ ...request, input: { ...input, Entries: input.Entries.map(trimmed) } });
   });
-  for (const operation of ['DeleteMessageBatch', 'ChangeMessageVisibilityBatch']) {
-    shop.on(operation, (input, next) =>
-      next({ ...input, Entries: input.Entries.map((e) => ({ ...e, ReceiptHandle: e.ReceiptHandle.trim() })) }),
-    );
-  }
 }
 
-const results = [];
-for (const letters of SIZES) {
-  let stop: () => Promise<void>;
-  const onTestFinished = (cleanup) => {
-    stop = cleanup;
-  };
-  const shop = await createShop({ onTestFinished }, { watched: false });
-  lengthenHandles(shop);
+async function measure(letters: number): Promise<Record<'summary' | 'redrive', Usage>> {
+  const aws = await startLocalAws();
+  await createStore(aws);
+  const consumer = await createConsumer(aws, 'payments');
+  aws.registerStack(STACK, { Payments: JSON.stringify({ sqsOnce: 'consumer', ...consumer }) });
+  lengthenHandles(aws);
   for (let n = 0; n < letters; n++) {
-    const failure = { key: `p-${n}`, errorMessage: `No ledger ${'abcde'[n % 5]} for payment p-${n}` };
-    await shop.forge(JSON.stringify({ id: `p-${n}` }).padEnd(1024), failure);
+    await putDeadLetter(aws, consumer, {
+      body: JSON.stringify({ id: `p-${n}` }).padEnd(1024),
+      key: `p-${n}`,
+      reason: 'PermanentError',
+      errorMessage: `No ledger ${'abcde'[n % 5]} for payment p-${n}`,
+    });
   }
-  results.push({ letters, ...(await measure(shop, ['summary'], `${letters.toLocaleString('en')} dead letters`)) });
-  results.push({ letters, ...(await measure(shop, ['redrive', '--all', '--yes'], `${letters} moved`)) });
-  if (new Set(shop.ids()).size !== letters || shop.bodies().length !== letters || shop.bodies(shop.dlqUrl).length > 0) {
+  const summary = await runDlq(aws, ['summary'], letters, `${letters.toLocaleString('en')} dead letters`);
+  const redrive = await runDlq(aws, ['redrive', '--all', '--yes'], letters, `${letters} moved`);
+  const moved = aws.peek(consumer.queueUrl).map(({ Body }) => Body);
+  if (new Set(moved).size !== letters || moved.length !== letters || aws.peek(consumer.deadLetterQueueUrl).length > 0) {
     throw new Error('The redrive did not move each message once.');
   }
-  await stop();
+  await aws.stop();
+  return { summary, redrive };
 }
 
-console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}`);
+const small = await measure(5000);
+const large = await measure(50_000);
+
+console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
 console.table(
-  results.map(({ letters, command, seconds, cpuSeconds, megabytes }) => ({
-    command,
-    letters,
-    seconds: Number(seconds.toFixed(1)),
-    'CPU seconds': Number(cpuSeconds.toFixed(1)),
-    'peak MB': Math.round(megabytes),
-  })),
+  [small, large]
+    .flatMap((usages) => Object.entries(usages))
+    .map(([command, { letters, seconds, cpuSeconds, megabytes }]) => ({
+      command,
+      letters,
+      seconds: Number(seconds.toFixed(1)),
+      'CPU seconds': Number(cpuSeconds.toFixed(1)),
+      'peak MB': Math.round(megabytes),
+    })),
 );
-for (const command of ['summary', 'redrive']) {
-  const [small, large] = results.filter((result) => result.command === command);
-  const ratio = large.seconds / small.seconds;
-  const met = ratio <= MOST_RATIO && large.megabytes < MOST_MEGABYTES;
+for (const command of ['summary', 'redrive'] as const) {
+  const ratio = large[command].seconds / small[command].seconds;
+  const met = ratio <= MOST_RATIO && large[command].megabytes < MOST_MEGABYTES;
   console.log(
     `${command}: ${ratio.toFixed(1)} times the time; ${met ? 'within' : 'OUTSIDE'} ${MOST_RATIO} times and ${MOST_MEGABYTES} MB`,
   );

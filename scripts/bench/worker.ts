@@ -1,14 +1,25 @@
-import { spawn } from 'node:child_process';
+import { type Serializable, type StdioOptions, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { bundle } from '../../infra/bundle.js';
+import { STORE_TABLE } from '../local-resources.js';
+
+export interface Worker {
+  /** How long the process took to import the bundle. */
+  readonly importMs: number;
+  /** Calls the bundle's `handler`. The input and the output travel as JSON. */
+  call<Output>(input: Serializable): Promise<Output>;
+  stop(): Promise<unknown>;
+}
+
+export type StartWorker = (endpoint: string, flags?: readonly string[]) => Promise<Worker>;
 
 /** Heap limits that fit a function of 256 MB. Without them, V8 sizes its heap by the whole machine. */
 export const SMALL_HEAP = ['--max-semi-space-size=6', '--max-old-space-size=218'];
 
 /** Bundles an entry as the constructs do. Returns the function that starts a fresh process on that bundle. */
-export function worker(entry) {
+export function worker(entry: string): StartWorker {
   const directory = join(import.meta.dirname, '../../.cache/bench', entry);
   bundle(join(import.meta.dirname, entry), 'handler', directory);
   const source = `
@@ -26,18 +37,18 @@ export function worker(entry) {
       AWS_SECRET_ACCESS_KEY: 'local',
       AWS_EC2_METADATA_DISABLED: 'true',
       AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
-      ONCE_TABLE: 'store',
+      ONCE_TABLE: STORE_TABLE,
     };
-    const stdio = ['ignore', 'ignore', 'inherit', 'ipc'];
+    const stdio: StdioOptions = ['ignore', 'ignore', 'inherit', 'ipc'];
     const child = spawn(process.execPath, [...flags, '--input-type=module', '-e', source], { env, stdio });
     const exited = once(child, 'exit');
-    const reply = async () => {
+    const reply = async <Output>(): Promise<Output> => {
       const [message] = await Promise.race([once(child, 'message'), exited.then(() => [])]);
       if (message === undefined) throw new Error(`${entry} ended early`);
       return message;
     };
     return {
-      importMs: await reply(),
+      importMs: await reply<number>(),
       call(input) {
         child.send(input);
         return reply();

@@ -1,37 +1,53 @@
 import { worker } from '../worker.js';
-import { median, WORKLOADS } from './workloads.js';
+import type { Contender, Turn } from './contenders.js';
+import { type Measurement, median, WORKLOADS, type Workload } from './workloads.js';
 
-const NAMES = ['sqs-once', 'Powertools', 'Powertools, tuned client', 'Hand-written'];
-const COUNTS = ['requests', 'writeUnits', 'readUnits', 'cancelled', 'failed'];
+export interface Comparison {
+  readonly workload: Workload;
+  readonly results: Readonly<Record<Contender, Measurement>>;
+}
+
+const CONTENDERS: readonly Contender[] = ['sqs-once', 'Powertools', 'Powertools, tuned client', 'Hand-written'];
 
 /**
  * Every workload on every contender. They take turns round by round, so that a busy moment hits them all, and
  * each has a process of its own, so that none collects another's garbage.
  */
-export async function compareAll(endpoint) {
+export async function compareAll(endpoint: string): Promise<Comparison[]> {
   const start = worker('consumer/contenders.ts');
-  const results = [];
-  for (const [workload, { speedup }] of WORKLOADS.entries()) {
-    const entries = await Promise.all(NAMES.map(async (name) => ({ name, child: await start(endpoint), rounds: [] })));
-    // The workloads with no speed to meet take seconds a round.
-    const [warmUps, measuredRounds] = speedup ? [30, 31] : [2, 9];
+  const comparisons: Comparison[] = [];
+  for (const workload of WORKLOADS) {
+    const entries = await Promise.all(
+      CONTENDERS.map(async (contender) => ({ contender, child: await start(endpoint), rounds: [] as Measurement[] })),
+    );
+    const [warmUps, measuredRounds] = workload.slow ? [2, 9] : [30, 31];
     for (let round = -warmUps; round < measuredRounds; round++) {
       const first = Math.abs(round) % entries.length;
-      for (const { name, child, rounds } of [...entries.slice(first), ...entries.slice(0, first)]) {
-        const measured = await child.call({ name, workload, round });
+      for (const { contender, child, rounds } of [...entries.slice(first), ...entries.slice(0, first)]) {
+        const measured = await child.call<Measurement>({
+          contender,
+          workloadName: workload.name,
+          round,
+        } satisfies Turn);
         if (round >= 0) rounds.push(measured);
       }
     }
     await Promise.all(entries.map(({ child }) => child.stop()));
-    results.push(entries.map(({ name, rounds }) => ({ name, ...summarise(rounds) })));
+    const results = Object.fromEntries(entries.map(({ contender, rounds }) => [contender, summarise(rounds)]));
+    comparisons.push({ workload, results: results as Comparison['results'] });
   }
-  return results;
+  return comparisons;
 }
 
-function summarise(rounds) {
-  const mean = (field) => Number((rounds.reduce((sum, round) => sum + round[field], 0) / rounds.length).toFixed(6));
+function summarise(rounds: readonly Measurement[]): Measurement {
+  const mean = (field: keyof Measurement): number =>
+    Number((rounds.reduce((sum, round) => sum + round[field], 0) / rounds.length).toFixed(6));
   return {
-    ...Object.fromEntries(COUNTS.map((field) => [field, mean(field)])),
+    requests: mean('requests'),
+    writeUnits: mean('writeUnits'),
+    readUnits: mean('readUnits'),
+    cancelled: mean('cancelled'),
+    failed: mean('failed'),
     wallMs: median(rounds.map(({ wallMs }) => wallMs)),
     cpuMs: median(rounds.map(({ cpuMs }) => cpuMs)),
   };

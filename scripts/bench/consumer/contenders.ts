@@ -1,21 +1,31 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { sqsOnce } from './ours.js';
 import { handWritten, powertools } from './rivals.js';
-import { measure, WORKLOADS } from './workloads.js';
+import { type BatchHandler, type Measurement, measure, WORKLOADS, type Workload } from './workloads.js';
 
-const tunedClient = () =>
+const tunedClient = (): DynamoDBClient =>
   new DynamoDBClient({ cacheMiddleware: true, requestHandler: { httpAgent: { maxSockets: 150 } } });
 const contenders = {
   'sqs-once': sqsOnce,
   Powertools: powertools,
-  'Powertools, tuned client': (workload) => powertools(workload, tunedClient()),
+  'Powertools, tuned client': (workload: Workload): BatchHandler => powertools(workload, tunedClient()),
   'Hand-written': handWritten,
 };
 
-let lambda: (event: unknown, context: unknown) => Promise<unknown>;
+export type Contender = keyof typeof contenders;
+
+export interface Turn {
+  readonly contender: Contender;
+  readonly workloadName: string;
+  readonly round: number;
+}
+
+let lambda: BatchHandler | undefined;
 
 /** A process serves one contender on one workload. */
-export function handler({ name, workload, round }) {
-  lambda ??= contenders[name](WORKLOADS[workload]);
-  return measure(lambda, WORKLOADS[workload], round);
+export function handler({ contender, workloadName, round }: Turn): Promise<Measurement> {
+  const workload = WORKLOADS.find(({ name }) => name === workloadName);
+  if (!workload) throw new Error(`No workload is named ${workloadName}`);
+  lambda ??= contenders[contender](workload);
+  return measure(lambda, workload, round);
 }

@@ -1,10 +1,18 @@
 import { BatchProcessor, EventType, processPartialResponse } from '@aws-lambda-powertools/batch';
 import { IdempotencyConfig, makeIdempotent } from '@aws-lambda-powertools/idempotency';
 import { DynamoDBPersistenceLayer } from '@aws-lambda-powertools/idempotency/dynamodb';
-import { DynamoDBClient, GetItemCommand, TransactWriteItemsCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import {
+  DynamoDBClient,
+  GetItemCommand,
+  TransactWriteItemsCommand,
+  type Update,
+  UpdateItemCommand,
+} from '@aws-sdk/client-dynamodb';
+import type { SQSRecord } from 'aws-lambda';
+import type { BatchHandler, Payment, Workload, Write } from './workloads.js';
 
 /** Each gives the input of the business update. */
-const updates = {
+const updates: Record<Write, (client: DynamoDBClient, payment: Payment) => Update | Promise<Update>> = {
   add: (_client, { account, cents }) => ({
     TableName: 'accounts',
     Key: { id: { S: account } },
@@ -20,17 +28,20 @@ const updates = {
       UpdateExpression: 'SET #balance = :next',
       ConditionExpression: read ? '#balance = :read' : 'attribute_not_exists(#balance)',
       ExpressionAttributeNames: { '#balance': 'balance' },
-      ExpressionAttributeValues: { ':next': { N: String(Number(read?.N ?? 0) + cents) }, ':read': read },
+      ExpressionAttributeValues: {
+        ':next': { N: String(Number(read?.N ?? 0) + cents) },
+        ...(read && { ':read': read }),
+      },
     };
   },
 };
 
 /** Batch and idempotency, as the Powertools manual joins them. */
-export function powertools({ write = 'add' }, client = new DynamoDBClient({})) {
+export function powertools({ write = 'add' }: Workload, client = new DynamoDBClient({})): BatchHandler {
   const config = new IdempotencyConfig({ eventKeyJmesPath: 'id' });
   const persistenceStore = new DynamoDBPersistenceLayer({ tableName: 'idempotency', awsSdkV3Client: client });
   const pay = makeIdempotent(
-    async (body) => {
+    async (body: Payment): Promise<void> => {
       await client.send(new UpdateItemCommand(await updates[write](client, body)));
     },
     { persistenceStore, config },
@@ -39,7 +50,7 @@ export function powertools({ write = 'add' }, client = new DynamoDBClient({})) {
     config.registerLambdaContext(context);
     // A processor keeps its batch in itself, and invocations overlap here.
     const processor = new BatchProcessor(EventType.SQS);
-    return processPartialResponse(event, ({ body }) => pay(JSON.parse(body)), processor, {
+    return processPartialResponse(event, ({ body }: SQSRecord) => pay(JSON.parse(body)), processor, {
       context,
       throwOnFullBatchFailure: false,
     });
@@ -47,9 +58,9 @@ export function powertools({ write = 'add' }, client = new DynamoDBClient({})) {
 }
 
 /** One transaction a message, all at once, with no retry of its own. */
-export function handWritten({ write = 'add' }) {
+export function handWritten({ write = 'add' }: Workload): BatchHandler {
   const client = new DynamoDBClient({});
-  async function pay(body) {
+  async function pay(body: Payment): Promise<void> {
     const Put = {
       TableName: 'store',
       Item: { pk: { S: `plain#${body.id}` } },
@@ -62,7 +73,7 @@ export function handWritten({ write = 'add' }) {
   }
   return async ({ Records }) => {
     const results = await Promise.allSettled(Records.map(({ body }) => pay(JSON.parse(body))));
-    const failed = Records.filter((_, at) => results[at].status === 'rejected');
+    const failed = Records.filter((_, at) => results[at]?.status === 'rejected');
     return { batchItemFailures: failed.map(({ messageId }) => ({ itemIdentifier: messageId })) };
   };
 }

@@ -3,8 +3,8 @@ import { createServer } from 'node:http';
 import { createProducer } from 'sqs-once';
 import { afterAll, expect, test } from 'vitest';
 import { startConsole } from '../../../lib/tools/console/server.js';
+import { launchBrowser } from '../../../scripts/browser.js';
 import { createShop, quiet, range } from '../../tools/operations/fixture.js';
-import { launchBrowser } from './browser.js';
 
 const browser = await launchBrowser();
 afterAll(() => browser.close());
