@@ -33,7 +33,7 @@ export class Campaign {
     return Object.values(COUNTS).flatMap((counts) => counts.filter((what) => !this.#totals.has(what)));
   }
 
-  /** Markdown, for docs/simulation.md. */
+  /** How often each thing came up, and in how many runs, as Markdown. */
   tables(): string {
     const row = (what: Count): string => {
       const { times = 0, runs = 0 } = this.#totals.get(what) ?? {};
