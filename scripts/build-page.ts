@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { buildSync } from 'esbuild';
 
-const source = (name: string): string => fileURLToPath(new URL(`../lib/console/page/${name}`, import.meta.url));
+const source = (name: string): string => fileURLToPath(new URL(`../lib/tools/console/page/${name}`, import.meta.url));
 
 /** Bundles the console's page, Preact included. The server looks for it in `dist/page`. */
 export function buildPage(outDirectory: string): void {
@@ -13,6 +13,6 @@ export function buildPage(outDirectory: string): void {
     minify: true,
     format: 'esm',
     target: 'es2023',
-    banner: { js: '/*! Includes Preact. MIT License. Copyright (c) 2015-present Jason Miller */' },
+    sourcemap: 'external',
   });
 }

@@ -3,15 +3,25 @@ import { basename, join } from 'node:path';
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
 import { startLocalAws } from 'sqs-once/testing';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { bin, checkout, createProject, gitUrl, packTarball, readJson, run, scratch, startDev } from './project.js';
+import {
+  bin,
+  checkout,
+  createCdkProject,
+  gitUrl,
+  INSTALL_TIMEOUT,
+  packTarball,
+  readJson,
+  run,
+  scratch,
+  startCommand,
+} from './project.js';
 
-const INSTALL_TIMEOUT = 600_000;
 const vote = JSON.stringify({ voteId: 'v-1', choice: 'tea' });
 
 afterAll(() => rmSync(scratch, { recursive: true }));
 
 async function expectOneVoteUnderDev(project) {
-  const dev = await startDev(project);
+  const dev = startCommand(project, ['dev']);
   onTestFinished(dev.stop);
   const [, endpoint] = await dev.printed(/^Endpoint +(http:\/\/127\.0\.0\.1:\d+)$.*^Ready/ms);
   const send = () => run(project, bin(project, 'sqs-once'), ['send', '--endpoint', endpoint, '--stack', 'Votes', vote]);
@@ -33,7 +43,7 @@ describe('the tarball, in a TypeScript project with the flags of a new CDK app',
   beforeAll(async () => {
     tarball = await packTarball();
     const context = readJson(checkout, 'node_modules/aws-cdk-lib/recommended-feature-flags.json');
-    project = await createProject('typescript', {
+    project = await createCdkProject('typescript', {
       source: tarball,
       type: 'module',
       cdkJson: { app: 'node --import tsx app.ts', context },
@@ -80,7 +90,7 @@ describe('the tarball, in a TypeScript project with the flags of a new CDK app',
     const sources = sourcesOf(asset, modulesIn(asset));
     expect(sources).toContain('sqs-once/dist/lib/consumer/');
     expect(sources).toContain('@aws-sdk/client-dynamodb/dist-es/');
-    expect(sources).not.toMatch(/sqs-once\/dist\/(infra|lib\/(cli|console|local|testing))\//);
+    expect(sources).not.toMatch(/sqs-once\/dist\/(infra|lib\/tools)\//);
     expect(sources).not.toMatch(
       /\/(aws-cdk-lib|constructs|commander|dynalite|hono|client-cloudformation|client-lambda)\//,
     );
@@ -141,7 +151,7 @@ describe('a git URL, in a CommonJS project', () => {
   let project;
 
   beforeAll(async () => {
-    project = await createProject('commonjs', {
+    project = await createCdkProject('commonjs', {
       source: await gitUrl(),
       type: 'commonjs',
       cdkJson: { app: 'node app.js' },

@@ -10,6 +10,8 @@ import { vi } from 'vitest';
 export const checkout = fileURLToPath(new URL('../../..', import.meta.url));
 export const scratch = mkdtempSync(join(tmpdir(), 'sqs-once-package-'));
 
+export const INSTALL_TIMEOUT = 600_000;
+
 export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
 
 // npm tells its scripts where the checkout is, and puts the checkout's programs on their PATH.
@@ -50,22 +52,27 @@ export async function gitUrl() {
 }
 
 /** An empty project outside the checkout, with the named fixture's files and nothing but what it installs. */
-export async function createProject(fixture, { source, type, cdkJson, packages }) {
+export async function createProject(fixture, { source, type, packages }) {
   const project = join(scratch, fixture);
   cpSync(fileURLToPath(new URL(fixture, import.meta.url)), project, { recursive: true });
   writeFileSync(join(project, 'package.json'), JSON.stringify({ name: fixture, private: true, type }));
-  writeFileSync(join(project, 'cdk.json'), JSON.stringify({ ...cdkJson, notices: false, versionReporting: false }));
 
   const locked = readJson(checkout, 'package-lock.json').packages;
-  const pinned = ['aws-cdk', 'aws-cdk-lib', 'constructs', 'esbuild', ...packages].map((name) =>
-    /.@/.test(name) ? name : `${name}@${locked[`node_modules/${name}`].version}`,
-  );
+  const pinned = packages.map((name) => (/.@/.test(name) ? name : `${name}@${locked[`node_modules/${name}`].version}`));
   await run(project, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source, ...pinned]);
   return project;
 }
 
-export async function startDev(project) {
-  const child = spawn(bin(project, 'sqs-once'), ['dev'], { cwd: project, env, stdio: ['ignore', 'pipe', 'pipe'] });
+export async function createCdkProject(fixture, { cdkJson, packages, ...options }) {
+  const cdk = ['aws-cdk', 'aws-cdk-lib', 'constructs', 'esbuild'];
+  const project = await createProject(fixture, { ...options, packages: [...cdk, ...packages] });
+  writeFileSync(join(project, 'cdk.json'), JSON.stringify({ ...cdkJson, notices: false, versionReporting: false }));
+  return project;
+}
+
+/** Starts a command that serves until it is stopped. */
+export function startCommand(project, words) {
+  const child = spawn(bin(project, 'sqs-once'), words, { cwd: project, env, stdio: ['ignore', 'pipe', 'pipe'] });
   const closed = once(child, 'close');
   let output = '';
   for (const stream of [child.stdout, child.stderr]) {
@@ -77,7 +84,7 @@ export async function startDev(project) {
     async printed(pattern) {
       await vi.waitUntil(() => pattern.test(output) || child.exitCode !== null, { timeout: 120_000 }).catch(() => {});
       const match = pattern.exec(output);
-      if (!match) throw new Error(`sqs-once dev never printed ${pattern}:\n${output}`);
+      if (!match) throw new Error(`sqs-once ${words[0]} never printed ${pattern}:\n${output}`);
       return match;
     },
     async stop() {
