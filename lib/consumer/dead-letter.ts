@@ -9,8 +9,8 @@ import {
   resendRequest,
 } from '../message/dead-letter.js';
 import { envelopeOf } from '../message/envelopes.js';
-import { isSafeNumber } from '../message/json.js';
 import { sendableJson } from '../message/limits.js';
+import { isSafeNumber } from '../message/numbers.js';
 import { clip, OnceError } from '../support/errors.js';
 import { attributesOf, sentAtOf, transportId } from './message.js';
 import type { Batch, Delivery } from './types.js';

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Context, SQSRecord } from 'aws-lambda';
 import { isBinary, sendersAttributes } from '../message/attributes.js';
 import type { Envelope } from '../message/envelopes.js';
-import { fingerprint } from '../message/fingerprint.js';
+import { digestOfValue } from '../message/fingerprint.js';
 import { keyText, recordKey } from '../store/keys.js';
 import { clip, errorText, OnceError, toError } from '../support/errors.js';
 import type { Deadline } from '../support/time.js';
@@ -63,7 +63,7 @@ async function read(reader: Reader, router: Router, record: SQSRecord): Promise<
   const unwrapped = unwrap(record.body, router.format ?? 'json', router.envelope);
   if (!unwrapped) return { kind: 'ignored' };
   const { payload, content = payload } = unwrapped;
-  const print = fingerprint(content);
+  const print = digestOfValue(content);
   const route = router.routeOf(payload);
   // A body that other middleware parsed is the dead letter's only source, so the schema and handler get a copy.
   const own = typeof record.body === 'string' ? payload : structuredClone(payload);

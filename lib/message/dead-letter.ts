@@ -9,6 +9,7 @@ import {
   textAttribute,
   toSdkAttributes,
 } from './attributes.js';
+import type { FingerprintParts } from './fingerprint.js';
 import { isFifo, MAX_MESSAGE_BYTES, messageBytes, sendableJson } from './limits.js';
 
 export const FAILURE_VERSION = 1;
@@ -37,6 +38,7 @@ export interface Failure {
     readonly retentionSeconds: number;
     readonly pk?: string;
     readonly fingerprint?: string;
+    readonly parts?: FingerprintParts;
   };
 }
 

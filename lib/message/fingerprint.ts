@@ -1,26 +1,141 @@
-import { hash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
+import { isAnyArrayBuffer, isDate, isMap, isSet } from 'node:util/types';
 import { OnceError } from '../support/errors.js';
-import { isObject } from './json.js';
+import { type Attribute, isBinary } from './attributes.js';
+import type { JsonObject } from './json.js';
+import { isLongNumber, numberText } from './numbers.js';
+import { SIZE_ATTRIBUTES } from './payloads.js';
+
+/** Digests of what tells two messages apart. They are stored, so each must come out the same in every release. */
+export interface FingerprintParts {
+  /** Left out where it equals the record's `fingerprint`. */
+  readonly payload?: string;
+  /** SNS's topic and subject, or EventBridge's source and type. */
+  readonly envelope?: string;
+  readonly attributes?: string;
+  /** The type that `byType` routed on. */
+  readonly type?: string;
+  /** What the `fingerprint` option returned. */
+  readonly custom?: string;
+}
+
+export interface Fingerprinted {
+  /** The digest of the payload as `JSON.parse` reads it. A record without `parts` has nothing else to compare. */
+  readonly fingerprint?: string;
+  readonly parts?: FingerprintParts;
+}
 
 /** Far past any real payload, and well within the stack that a schema or `JSON.stringify` needs. */
 const MAX_DEPTH = 256;
+const HASHED_AT_ONCE = 65_536;
+
+// What tracers and loggers add afresh to each send. Names are compared in lower case, without punctuation.
+const TRACING_FIELD =
+  /^(x?(traceparent|tracestate|baggage|correlationid|correlationcontext|traceid|spanid|b3|newrelic|sentrytrace|ubertraceid|awstraceheader|amzntraceid|elasticapmtraceparent|grpctracebin|diagnosticid|cloudtracecontext|dynatrace|dtdtracetaginfo)|x?datadog.*|xb3.+|ottracer.+|xinstana.|x?correlation(user|debuglog).*)$/;
+
+export function isTracingField(name: string): boolean {
+  return TRACING_FIELD.test(name.toLowerCase().replace(/[-_.]/g, ''));
+}
 
 export function digest(text: string): string {
   return hash('sha256', text, 'base64url');
 }
 
-/** Stored in dedup records, so this must give the same answer in every release. */
-export function fingerprint(payload: unknown): string {
-  return digest(canonicalJson(payload, 0));
+export function digestOfValue(value: unknown): string {
+  return digestWith(value, numberText);
 }
 
-function canonicalJson(value: unknown, depth: number): string {
-  if (depth > MAX_DEPTH)
-    throw new OnceError('InvalidMessage', `The body is nested more than ${MAX_DEPTH} levels deep.`);
-  if (Array.isArray(value)) return `[${value.map((item) => canonicalJson(item, depth + 1)).join(',')}]`;
-  if (!isObject(value)) return JSON.stringify(value);
-  const members = Object.keys(value)
-    .sort()
-    .map((name) => `${JSON.stringify(name)}:${canonicalJson(value[name], depth + 1)}`);
-  return `{${members.join(',')}}`;
+/** `rounded` is the digest of the value as `JSON.parse` would have read it. */
+export function digestsOfValue(value: unknown): { exact: string; rounded: string } {
+  let hasLongNumber = false;
+  const exact = digestWith(value, (long) => {
+    hasLongNumber = true;
+    return numberText(long);
+  });
+  return {
+    exact,
+    rounded: hasLongNumber ? digestWith(value, (long) => JSON.stringify(Number(long.toString()))) : exact,
+  };
+}
+
+/** The digest of a value as JSON with sorted names and no white space, hashed as it is written. */
+function digestWith(value: unknown, spell: typeof numberText): string {
+  let hasher: ReturnType<typeof createHash> | undefined;
+  let text = '';
+
+  function write(value: unknown, depth: number): void {
+    if (depth > MAX_DEPTH)
+      throw new OnceError('InvalidMessage', `The body is nested more than ${MAX_DEPTH} levels deep.`);
+    if (text.length > HASHED_AT_ONCE) {
+      hasher = (hasher ?? createHash('sha256')).update(text);
+      text = '';
+    }
+    const plain = typeof value === 'object' && value !== null ? asData(value) : value;
+    if (isLongNumber(plain)) text += spell(plain);
+    else if (typeof plain !== 'object' || plain === null) text += JSON.stringify(plain);
+    else if (Array.isArray(plain)) {
+      text += '[';
+      for (let at = 0; at < plain.length; at++) {
+        if (at > 0) text += ',';
+        write(plain[at], depth + 1);
+      }
+      text += ']';
+    } else {
+      text += '{';
+      let separator = '';
+      for (const name of Object.keys(plain).sort()) {
+        text += `${separator}${JSON.stringify(name)}:`;
+        write((plain as JsonObject)[name], depth + 1);
+        separator = ',';
+      }
+      text += '}';
+    }
+  }
+
+  write(value, 0);
+  return hasher ? hasher.update(text).digest('base64url') : digest(text);
+}
+
+/** `decode` and `fingerprint` may return what JSON has no form for, and would show as `{}` whatever it held. */
+function asData(value: object): unknown {
+  if (value.constructor === Object || Array.isArray(value) || isLongNumber(value)) return value;
+  if (isDate(value)) return { $date: value.getTime() };
+  if (isMap(value) || isSet(value)) return { $entries: [...value] };
+  if (isAnyArrayBuffer(value)) return { $bytes: Buffer.from(value).toString('base64') };
+  if (ArrayBuffer.isView(value))
+    return { $bytes: Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64') };
+  const { toJSON } = value as { toJSON?: unknown };
+  return typeof toJSON === 'function' ? { $json: toJSON.call(value) } : value;
+}
+
+/** Takes the sender's attributes. Undefined if none of them tells messages apart. */
+export function digestOfAttributes(attributes: readonly Attribute[]): string | undefined {
+  const telling = attributes.filter(
+    ({ name }) => !isTracingField(name) && !SIZE_ATTRIBUTES.some((size) => size === name),
+  );
+  if (telling.length === 0) return undefined;
+  return digest(
+    telling
+      .map((one) => JSON.stringify([one.name, isBinary(one), one.value]))
+      .sort()
+      .join(),
+  );
+}
+
+/** What differs between a committed message and another under its key, in words. Empty for a duplicate. */
+export function differences(stored: Fingerprinted, other: Fingerprinted): string[] {
+  const [was, is] = [stored.parts, other.parts];
+  if (!was || !is) return stored.fingerprint === other.fingerprint ? [] : ['payload'];
+  const differing =
+    was.custom && is.custom
+      ? [was.custom !== is.custom && 'fingerprint']
+      : [
+          (was.payload ?? stored.fingerprint) !== (is.payload ?? other.fingerprint) && 'payload',
+          was.envelope !== is.envelope && 'envelope (topic and subject, or source and detail type)',
+          was.attributes !== is.attributes && 'set of attributes',
+        ];
+  // A key that was committed before the consumer had routes has no type to compare.
+  return [was.type && is.type && was.type !== is.type && 'type', ...differing].filter(
+    (part) => typeof part === 'string' && part !== '',
+  ) as string[];
 }

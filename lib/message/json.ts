@@ -1,9 +1,15 @@
 import { OnceError } from '../support/errors.js';
+import { type ExactValue, isLongNumber, jsonNumber } from './numbers.js';
 
 export type JsonObject = Record<string, unknown>;
 
+// A number with an exponent or of 16 characters. Any shorter one survives `JSON.parse`. It may also match in a string.
+const MAY_HOLD_LONG_NUMBER = /(?:^|[:,[])\s*-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][-+]?\d+\s*(?:[,\]}]|$))/;
+const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\d.])-?\d(?:[\d.]{15}|[\d.]{0,14}[eE])[-+\d.eE]*/g;
+const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?$/i;
+
 export function isObject(value: unknown): value is JsonObject {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !isLongNumber(value);
 }
 
 export function isPlainObject(value: unknown): value is JsonObject {
@@ -12,16 +18,13 @@ export function isPlainObject(value: unknown): value is JsonObject {
   return (Object.getPrototypeOf(value)?.constructor?.name ?? 'Object') === 'Object';
 }
 
-/** False for NaN, for the infinities and past 2^53, where whole numbers round. */
-export function isSafeNumber(value: number): boolean {
-  return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
-}
-
-/** Passes on what is no longer text: Middy's `event-normalizer` parses bodies in place. */
+/** Keeps every number exact. It passes on what is no longer text: Middy's `event-normalizer` parses bodies in place. */
 export function parseJson(text: unknown, what: string): unknown {
   if (typeof text !== 'string') return text;
+  const json = withoutByteOrderMark(text);
   try {
-    return JSON.parse(text.replace(/^\uFEFF/, ''));
+    const rounded = JSON.parse(json);
+    return MAY_HOLD_LONG_NUMBER.test(json) ? withLongNumbers(json, rounded) : rounded;
   } catch (error) {
     // The parser's own text quotes the body.
     const detail = (error as Error).message;
@@ -37,4 +40,58 @@ export function parseIfJson(text: unknown): unknown {
   } catch {
     return undefined;
   }
+}
+
+export function withoutByteOrderMark(text: string): string {
+  return text.replace(/^\uFEFF/, '');
+}
+
+/**
+ * Swaps each long number for a marked string and lets `JSON.parse` read the rest, so the two agree on all else.
+ * Parsers written in JavaScript build strings a character at a time, which takes some 35 bytes of memory for each.
+ */
+function withLongNumbers(json: string, rounded: unknown): unknown {
+  const mark = crypto.randomUUID();
+  const numbers: ExactValue[] = [];
+  let inString = false;
+  const marked = json.replace(ESCAPE_QUOTE_OR_LONG_NUMBER, (token) => {
+    if (token === '"') inString = !inString;
+    if (inString || token === '"') return token;
+    const value = jsonNumber(token);
+    return typeof value === 'number' ? token : `"${mark}${numbers.push(value) - 1}"`;
+  });
+  if (numbers.length === 0) return rounded;
+
+  const root = { value: JSON.parse(marked) };
+  // Not a reviver, which recurses and so fails on deep nesting that `JSON.parse` takes.
+  const holders: JsonObject[] = [root];
+  for (let holder = holders.pop(); holder; holder = holders.pop()) {
+    for (const [name, value] of Object.entries(holder)) {
+      if (typeof value === 'object' && value !== null) holders.push(value as JsonObject);
+      else if (typeof value === 'string' && value.startsWith(mark))
+        holder[name] = numbers[Number(value.slice(mark.length))];
+    }
+  }
+  return root.value;
+}
+
+type Replacer = (this: JsonObject, name: string, value: unknown) => unknown;
+
+/** `JSON.stringify`, but a `bigint` or `NumberValue` is written digit for digit. `replacer` sees all other values. */
+export function stringifyJson(value: unknown, replacer?: Replacer, indent?: number): string | undefined {
+  let mark: string | undefined;
+  const json = JSON.stringify(
+    value,
+    function (this: JsonObject, name, converted) {
+      // The original, since `converted` has been through any `toJSON`.
+      const long = [this[name], converted].find(isLongNumber);
+      if (long === undefined) return replacer ? replacer.call(this, name, converted) : converted;
+      const digits = long.toString();
+      if (!JSON_NUMBER.test(digits)) throw new TypeError('a NumberValue is not spelt as a JSON number');
+      mark ??= crypto.randomUUID();
+      return mark + digits;
+    },
+    indent,
+  );
+  return mark ? json.replace(new RegExp(`"${mark}([^"]+)"`, 'g'), '$1') : json;
 }

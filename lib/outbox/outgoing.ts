@@ -1,8 +1,9 @@
 import Big from 'big.js';
 import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../message/attributes.js';
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
-import { isObject, isPlainObject, isSafeNumber, parseIfJson } from '../message/json.js';
+import { isObject, isPlainObject, parseIfJson } from '../message/json.js';
 import { forbiddenCharacter, messageBytes, sendableJson } from '../message/limits.js';
+import { isSafeNumber } from '../message/numbers.js';
 import type { Destination, OutgoingMessage } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import { invalidSetting } from '../support/settings.js';

@@ -3,7 +3,7 @@ import { NAME_PATTERN } from '../store/keys.js';
 import { Store } from '../store/store.js';
 import { type Clients, defaultDynamodb } from '../support/clients.js';
 import type { Logger } from '../support/logger.js';
-import { invalidSetting, positiveInteger, requiredText } from '../support/settings.js';
+import { environment, invalidSetting, positiveInteger, requiredText } from '../support/settings.js';
 import { VARIABLES } from '../support/variables.js';
 import { type Destinations, resolveDestinations } from './destinations.js';
 import type { Outbox } from './dispatch.js';
@@ -16,6 +16,8 @@ export interface StoreOptions extends Clients {
   readonly retentionSeconds?: number;
   /** Where messages may be published, by name. Default: `ONCE_DESTINATIONS`. */
   readonly destinations?: Destinations;
+  /** The S3 bucket that takes the bodies of messages too large to send. Default: `ONCE_PAYLOAD_BUCKET`. */
+  readonly payloadBucket?: string;
   /** Default: JSON lines on standard output. */
   readonly logger?: Logger;
 }
@@ -23,6 +25,7 @@ export interface StoreOptions extends Clients {
 export interface StoreSettings extends Outbox {
   readonly retentionSeconds: number;
   readonly destinations: Destinations;
+  readonly payloadBucket?: string;
 }
 
 export function resolveStoreSettings(options: StoreOptions): StoreSettings {
@@ -38,6 +41,7 @@ export function resolveStoreSettings(options: StoreOptions): StoreSettings {
       VARIABLES.retentionSeconds,
     ),
     destinations: resolveDestinations(options.destinations),
+    payloadBucket: options.payloadBucket ?? environment(VARIABLES.payloadBucket),
   };
 }
 

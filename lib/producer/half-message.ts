@@ -1,4 +1,4 @@
-import { fingerprint } from '../message/fingerprint.js';
+import { digestOfValue } from '../message/fingerprint.js';
 import { dispatch } from '../outbox/dispatch.js';
 import { buildOutgoing, type PublishOptions } from '../outbox/outgoing.js';
 import { type HalfKeyItem, prepareHalf } from '../store/half.js';
@@ -65,7 +65,7 @@ function halfItem(settings: ProducerSettings, given: HalfMessage): HalfItem {
   const json = typeof given.body !== 'string';
   // Attributes are left out: a retry's trace header is new, and its message is not.
   const payload = [given.destination, given.groupId ?? null, json ? JSON.parse(message.body) : message.body];
-  const base = writtenNow({ pk, retentionSeconds, fingerprint: fingerprint(payload) });
+  const base = writtenNow({ pk, retentionSeconds, fingerprint: digestOfValue(payload) });
   const item: HalfItem = {
     ...base,
     kind: 'half',

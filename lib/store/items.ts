@@ -1,6 +1,7 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
 import type { Attribute } from '../message/attributes.js';
+import type { FingerprintParts } from '../message/fingerprint.js';
 import { OnceError } from '../support/errors.js';
 import { OUTBOX_QUEUE, shardOf } from './keys.js';
 
@@ -31,6 +32,7 @@ export interface OutgoingMessage {
 export interface Identity {
   readonly pk: string;
   readonly fingerprint?: string;
+  readonly parts?: FingerprintParts;
   readonly retentionSeconds: number;
 }
 
@@ -114,10 +116,10 @@ export function expiry(retentionSeconds: number): number {
 }
 
 export function writtenNow(
-  { pk, fingerprint, retentionSeconds }: Identity,
+  { pk, fingerprint, parts, retentionSeconds }: Identity,
   writeId: string = crypto.randomUUID(),
 ): Written {
-  return { pk, fingerprint, retentionSeconds, createdAt: Date.now(), writeId };
+  return { pk, fingerprint, parts, retentionSeconds, createdAt: Date.now(), writeId };
 }
 
 export function committedItem(identity: Identity, outbox: readonly OutgoingMessage[], writeId?: string): CommittedItem {

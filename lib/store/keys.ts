@@ -1,4 +1,5 @@
 import { digest } from '../message/fingerprint.js';
+import { isLongNumber, numberText } from '../message/numbers.js';
 
 /** A name has no `#`, so the parts of a key cannot run into each other. */
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
@@ -42,7 +43,8 @@ export function allShards(queue: string): string[] {
   return Array.from({ length: SHARDS }, (_, shard) => `${queue}#${shard}`);
 }
 
-/** A key or id as the store holds it: 7 and '7' are one key. Two 19-digit JSON numbers can parse to one value. */
+/** A key or id as the store holds it: 7, 7n and '7' are one key. A `number` past 2^53 may have been rounded. */
 export function keyText(value: unknown): string | undefined {
+  if (isLongNumber(value)) return numberText(value);
   return (typeof value === 'string' && value !== '') || Number.isSafeInteger(value) ? String(value) : undefined;
 }

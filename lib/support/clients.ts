@@ -1,5 +1,6 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import type { EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import type { S3Client } from '@aws-sdk/client-s3';
 import type { SNSClient } from '@aws-sdk/client-sns';
 import { SQSClient } from '@aws-sdk/client-sqs';
 
@@ -9,6 +10,7 @@ export interface Clients {
   readonly sqs?: SQSClient;
   readonly sns?: SNSClient;
   readonly eventBridge?: EventBridgeClient;
+  readonly s3?: S3Client;
 }
 
 /** Requests of one kind in flight at once. More would wait for a socket with their timeouts running. */
@@ -45,4 +47,8 @@ export const defaultSns = oncePerEndpoint(async () => {
 export const defaultEventBridge = oncePerEndpoint(async () => {
   const { EventBridgeClient } = await import('@aws-sdk/client-eventbridge');
   return new EventBridgeClient({ ...config });
+});
+export const defaultS3 = oncePerEndpoint(async () => {
+  const { S3Client } = await import('@aws-sdk/client-s3');
+  return new S3Client({ ...config });
 });

@@ -1,21 +1,14 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import { convertToAttr, NumberValueImpl as NumberValue, unmarshall } from '@aws-sdk/util-dynamodb';
+import { convertToAttr, unmarshall } from '@aws-sdk/util-dynamodb';
 import Big from 'big.js';
-import { isPlainObject, isSafeNumber } from '../message/json.js';
+import { isPlainObject } from '../message/json.js';
+import { exactNumber, isSafeNumber, NumberValue } from '../message/numbers.js';
 import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import type { Values } from './types.js';
 
 const MAX_NESTING = 32;
 const MAX_DIGITS = 38;
-
-/** The SDK's own is text to `+`, so that `balance + 50` would append two digits. */
-class ExactNumber extends NumberValue {
-  override valueOf(): never {
-    const problem = 'A number from tx.get has more digits than JavaScript can compute with.';
-    throw new OnceError('InvalidTransaction', `${problem} Use tx.add, or give its .value to a decimal library.`);
-  }
-}
 
 /** The SDK's marshalling, but a value that it would drop, round or empty is an error that names the field. */
 export function toItem(values: Values, path: string, whenUndefined: 'omit' | 'refuse'): Item {
@@ -31,12 +24,6 @@ export function fromItem(item: Item): Values {
 export function toAmount(value: unknown, path: string): Big {
   const text = typeof value === 'string' ? value : toAttribute(value, path, 0).N;
   return storableNumber(text ?? '', path);
-}
-
-function exactNumber(text: string): number | bigint | NumberValue {
-  const [exact, nearest] = [new Big(text), Number(text)];
-  if (isSafeNumber(nearest) && exact.eq(nearest)) return nearest;
-  return exact.round().eq(exact) ? BigInt(exact.toFixed()) : new ExactNumber(text);
 }
 
 function toMembers(entries: [unknown, unknown][], path: string, depth: number, whenUndefined: 'omit' | 'refuse'): Item {

@@ -19,7 +19,7 @@ describe('a bad message is a dead letter that names the cause, and its neighbour
     ['not JSON', '{oops', /not valid JSON/],
     ['no key', '{"amount":1}', /no usable key: .*body\.id.* gave undefined/],
     ['an empty key', '{"id":""}', /gave an empty string/],
-    ['a key that has been rounded', '{"id":1234567890123456789}', /past 2\^53/],
+    ['a fraction for a key', '{"id":1.5}', /a fraction/],
     ['an object for a key', '{"id":{}}', /of type object/],
     ['null', 'null', /no usable key: .* threw/],
     ['nested 100,000 deep', `{"id":"x","n":${'['.repeat(1e5)}${']'.repeat(1e5)}}`, /nested more than 256/],
