@@ -41,7 +41,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
     settings,
     context,
     fifo,
-    workspace: openWorkspace(settings.store, settings.destinations, stop, settings.pack),
+    workspace: openWorkspace(settings, stop, settings.pack),
     handlerSlots: pLimit(settings.concurrency),
     failureSlots: pLimit(MAX_REQUESTS),
     sends: new SendBuffer(settings, lanes.length, fifo),

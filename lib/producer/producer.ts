@@ -40,7 +40,7 @@ async function runTransaction(
   id: string,
   stage: (tx: Transaction) => unknown,
 ): Promise<Transacted['status']> {
-  const { store, name, destinations, retentionSeconds } = settings;
+  const { store, name, retentionSeconds } = settings;
   const pk = recordKey('producer', name, id);
   const stop = new Deadline(TRANSACTION_TIME_LIMIT_MS);
   try {
@@ -48,7 +48,7 @@ async function runTransaction(
     const known = await store.read<CommittedItem>(pk);
     const { status, stored }: Transacted = known
       ? { status: 'duplicate', stored: known }
-      : await transact(openWorkspace(store, destinations, stop), { pk, retentionSeconds }, stage);
+      : await transact(openWorkspace(settings, stop), { pk, retentionSeconds }, stage);
     if (stored.kind === 'outbox') await dispatch(settings, [stored]);
     return status;
   } finally {

@@ -1,8 +1,6 @@
 import { type DynamoDBClient, GetItemCommand } from '@aws-sdk/client-dynamodb';
-import type { Destinations } from '../outbox/destinations.js';
-import { buildOutgoing } from '../outbox/outgoing.js';
-import type { Item, OutgoingMessage } from '../store/items.js';
-import { outgoingId } from '../store/keys.js';
+import type { Publications } from '../outbox/publications.js';
+import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import type { StagedWrite } from './actions.js';
 import { type Read, watchedItem } from './guard.js';
@@ -12,9 +10,8 @@ import { kindsOf, stageAdd, stageRead, stageWrite } from './staging.js';
 import type { GetInput, Transaction, WriteEntry, WriteOptions } from './types.js';
 
 interface DraftSettings {
-  readonly pk: string;
   readonly dynamodb: DynamoDBClient;
-  readonly destinations: Destinations;
+  readonly publications: Publications;
   readonly turns: ReadTurns;
   /** How long a handler that is still running keeps other readers of an item waiting. */
   readonly patienceMs: number;
@@ -24,7 +21,6 @@ interface DraftSettings {
 export class Draft {
   readonly writes: StagedWrite[] = [];
   readonly reads = new Map<string, Read>();
-  readonly outbox: OutgoingMessage[] = [];
   readonly #settings: DraftSettings;
   readonly #reading = new Map<string, Promise<Read>>();
   readonly #turnEnds: (() => void)[] = [];
@@ -47,8 +43,7 @@ export class Draft {
     get: async <T>(input: GetInput) => watchedItem(await this.#read(input)) as T | undefined,
     publish: (destination, body, options = {}) => {
       this.#assertOpen('tx.publish');
-      const id = outgoingId(this.#settings.pk, this.outbox.length);
-      this.outbox.push(buildOutgoing(this.#settings.destinations, id, destination, body, options));
+      this.#settings.publications.add(destination, body, options);
     },
   };
 

@@ -1,0 +1,24 @@
+import type { OutgoingMessage } from '../store/items.js';
+import { outgoingId } from '../store/keys.js';
+import { buildOutgoing, type PublishOptions } from './outgoing.js';
+import type { StoreSettings } from './settings.js';
+
+/** What one transaction publishes. */
+export class Publications {
+  readonly #messages: OutgoingMessage[] = [];
+
+  constructor(
+    private readonly settings: StoreSettings,
+    private readonly pk: string,
+  ) {}
+
+  add(destination: string, body: unknown, options: PublishOptions): void {
+    const id = outgoingId(this.pk, this.#messages.length);
+    this.#messages.push(buildOutgoing(this.settings.destinations, id, destination, body, options));
+  }
+
+  /** Resolves to the outbox that may be committed. */
+  async finish(): Promise<readonly OutgoingMessage[]> {
+    return this.#messages;
+  }
+}
