@@ -11,6 +11,7 @@ import { bodyLimit } from 'hono/body-limit';
 import { secureHeaders } from 'hono/secure-headers';
 import { stream } from 'hono/streaming';
 import { getMimeType } from 'hono/utils/mime';
+import { isLocalRequest } from '../local/loopback.js';
 import { explain } from '../operations/explain.js';
 import { Operations, type Scope } from './operations.js';
 import type { Reply } from './protocol.js';
@@ -80,14 +81,13 @@ export async function startConsole({ port = 0, ...scope }: ConsoleOptions): Prom
   };
 }
 
-/** Another site can point its own name at this address, or post to it from the operator's browser. */
 function guard(token: string): MiddlewareHandler {
   const expected = Buffer.from(token);
   return async (context, next) => {
     context.header('Cache-Control', 'no-store');
-    const { host = '', origin } = context.req.header();
-    if (!/^(127\.0\.0\.1|localhost):\d+$/.test(host)) return context.text('This host name is not served.', 403);
-    if (origin !== undefined && origin !== `http://${host}`) return context.text('Other origins are refused.', 403);
+    if (!isLocalRequest(context.req.header(), { ownPage: true })) {
+      return context.text('Other host names and origins are refused.', 403);
+    }
     const given = Buffer.from(context.req.path.split('/')[1] ?? '');
     if (given.length === expected.length && timingSafeEqual(given, expected)) return next();
     return context.text('Open the whole address that the command printed. It changes with each start.', 403);

@@ -6,6 +6,7 @@ import { type Context, Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { MAX_PAYLOAD_BYTES } from '../local/lambda/event.js';
+import { isLocalRequest } from '../local/loopback.js';
 import { functionName } from './names.js';
 import type { Functions } from './triggers.js';
 
@@ -18,8 +19,7 @@ interface InvokeApi {
 export async function startInvokeApi(functions: Functions, port: number): Promise<InvokeApi> {
   const app = new Hono()
     .use(async (c, next) => {
-      // Any web page can post to a loopback port, directly or by pointing its own host name at it.
-      const isLocal = ['127.0.0.1', 'localhost'].includes(new URL(c.req.url).hostname) && !c.req.header('origin');
+      const isLocal = isLocalRequest(c.req.header());
       return isLocal ? next() : refuse(c, 403, 'AccessDeniedException', 'Web pages may not invoke functions.');
     })
     .use(

@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { environmentOf } from './environment.js';
+import { isLocalRequest } from './loopback.js';
 import { servicesAt } from './services.js';
 import type { LocalAws } from './types.js';
 import { answer, type Send } from './wire.js';
@@ -36,8 +37,7 @@ async function serve(send: Send, request: IncomingMessage, response: ServerRespo
   const refuse = (status: number, message: string): void => {
     response.writeHead(status, { 'content-type': 'text/plain', connection: 'close' }).end(message);
   };
-  // Any web page can post to a loopback port, directly or by pointing its own host name at it.
-  if (headers.origin !== undefined || !/^(127\.0\.0\.1|localhost)(:\d+)?$/i.test(headers.host ?? '')) {
+  if (!isLocalRequest(headers)) {
     return refuse(403, 'The local services answer AWS clients at 127.0.0.1 or localhost, and no web page.');
   }
   if (request.method !== 'POST' || headers['content-length'] === undefined) {
