@@ -8,6 +8,7 @@ import { eventBridgeOperations } from './eventbridge.js';
 import { REGION } from './identity.js';
 import { receiveEvent, settleEvent } from './lambda/event.js';
 import { createPoller } from './lambda/poller.js';
+import { s3Operations } from './s3.js';
 import { snsOperations } from './sns.js';
 import { describeMessage } from './sqs/message.js';
 import { nextVisibleAt } from './sqs/queue.js';
@@ -23,6 +24,7 @@ const SERVICES = new Map<string, Operations>([
   ['sqs', { ...queueOperations, ...sendOperations, ...receiveOperations }],
   ['sns', snsOperations],
   ['events', eventBridgeOperations],
+  ['s3', s3Operations],
   ['cloudformation', cloudFormationOperations],
 ]);
 

@@ -1,61 +1,98 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import { ConnectionCut, ServiceError } from './errors.js';
 import { parseQuery, toXml } from './query-protocol.js';
+import { s3Protocol } from './s3-protocol.js';
 import type { ServiceRequest, Wire } from './types.js';
 
 /** Runs a request through the interceptors. */
 export type Send = (request: ServiceRequest, signal?: AbortSignal) => Promise<Wire>;
 
-interface HttpRequest {
+export interface HttpRequest {
+  method: string;
+  /** The path and the query. */
+  url: string;
   headers: IncomingHttpHeaders;
-  body: string;
+  body: Buffer;
 }
 
-interface HttpReply {
+export interface HttpReply {
   statusCode: number;
   headers: Record<string, string>;
   body: Buffer;
 }
 
+/** How a family of services writes its requests and replies. */
+export interface Protocol {
+  parse(http: HttpRequest, service: string): Pick<ServiceRequest, 'operation' | 'input'>;
+  output(operation: string, output: Wire): HttpReply;
+  error(error: ServiceError, http: HttpRequest): HttpReply;
+}
+
+const jsonProtocol: Protocol = {
+  parse: ({ headers, body }) => ({
+    operation: String(headers['x-amz-target']).replace(/^.*\./, ''),
+    input: parseJson(body.toString()),
+  }),
+  output: (_operation, output) => json(200, output),
+  error: ({ name, message, status, fields }) => json(status, { __type: name, message, ...fields }),
+};
+
+const queryProtocol: Protocol = {
+  parse({ body }, service) {
+    if (service === 'sqs') throw new ServiceError('InvalidAction', 'Local SQS speaks JSON only. Use a newer client.');
+    const { Action = '', Version: _version, ...input } = parseQuery(body.toString());
+    return { operation: Action, input };
+  },
+  output: (operation, output) => xml(200, { [`${operation}Response`]: { [`${operation}Result`]: output } }),
+  error: ({ name, message, status, fields }) =>
+    xml(status, {
+      ErrorResponse: { Error: { Type: status < 500 ? 'Sender' : 'Receiver', Code: name, Message: message, ...fields } },
+    }),
+};
+
+/** The local services have none of those that speak it, but their clients must be able to read the refusal. */
+const restJsonProtocol: Protocol = {
+  ...jsonProtocol,
+  parse: ({ method, url }) => ({ operation: `${method} ${url.replace(/\?.*/, '')}`, input: {} }),
+};
+
 /** Answers one HTTP request in the protocol that it came in. Rejects only with `ConnectionCut`. */
 export async function answer(send: Send, http: HttpRequest, signal?: AbortSignal): Promise<HttpReply> {
-  const isJson = http.headers['x-amz-target'] !== undefined;
-  const reply = (statusCode: number, body: string): HttpReply => ({
-    statusCode,
-    headers: { 'content-type': isJson ? 'application/x-amz-json-1.0' : 'text/xml', 'x-amzn-requestid': randomUUID() },
-    body: Buffer.from(body),
-  });
-
+  const { accessKeyId, service } = signerOf(http.headers);
+  const protocol = protocolOf(http.headers, service);
   try {
-    const request = parseRequest(http);
-    const output = (await send(request, signal)) ?? {};
-    const { operation } = request;
-    if (isJson) return reply(200, JSON.stringify(output));
-    return reply(200, toXml({ [`${operation}Response`]: { [`${operation}Result`]: output } }));
+    if (accessKeyId === undefined || service === undefined) {
+      throw new ServiceError('MissingAuthenticationToken', 'Sign the request; any keys will do.', { status: 403 });
+    }
+    const request = { service, ...protocol.parse(http, service), accessKeyId };
+    return protocol.output(request.operation, (await send(request, signal)) ?? {});
   } catch (error) {
     if (error instanceof ConnectionCut) throw error;
-    const { name, message, status, fields } =
-      error instanceof ServiceError ? error : new ServiceError('InternalFailure', String(error), { status: 500 });
-    if (isJson) return reply(status, JSON.stringify({ __type: name, message, ...fields }));
-    const details = { Type: status < 500 ? 'Sender' : 'Receiver', Code: name, Message: message, ...fields };
-    return reply(status, toXml({ ErrorResponse: { Error: details } }));
+    if (error instanceof ServiceError) return protocol.error(error, http);
+    return protocol.error(new ServiceError('InternalFailure', String(error), { status: 500 }), http);
   }
 }
 
-function parseRequest({ headers, body }: HttpRequest): ServiceRequest {
-  // The signature is not checked; its scope tells who is calling, and which service.
-  const [, accessKeyId, service] = /Credential=([^/]*)\/\d+\/[^/]+\/([^/]+)\//.exec(headers.authorization ?? '') ?? [];
-  if (accessKeyId === undefined || service === undefined) {
-    throw new ServiceError('MissingAuthenticationToken', 'Sign the request; any keys will do.', { status: 403 });
-  }
-  const target = headers['x-amz-target'];
-  if (target === undefined) {
-    if (service === 'sqs') throw new ServiceError('InvalidAction', 'Local SQS speaks JSON only. Use a newer client.');
-    const { Action = '', Version: _version, ...input } = parseQuery(body);
-    return { service, operation: Action, input, accessKeyId };
-  }
-  return { service, operation: String(target).replace(/^.*\./, ''), input: parseJson(body), accessKeyId };
+/** The signature is not checked; its scope tells who is calling, and which service. */
+function signerOf({ authorization = '' }: IncomingHttpHeaders): { accessKeyId?: string; service?: string } {
+  return { .../Credential=(?<accessKeyId>[^/]*)\/\d+\/[^/]+\/(?<service>[^/]+)\//.exec(authorization)?.groups };
+}
+
+function protocolOf(headers: IncomingHttpHeaders, service: string | undefined): Protocol {
+  if (service === 's3') return s3Protocol;
+  if (headers['x-amz-target'] !== undefined) return jsonProtocol;
+  return headers['content-type']?.startsWith('application/x-www-form-urlencoded') ? queryProtocol : restJsonProtocol;
+}
+
+const json = (status: number, body: Wire): HttpReply =>
+  reply(status, 'application/x-amz-json-1.0', JSON.stringify(body));
+const xml = (status: number, body: Wire): HttpReply => reply(status, 'text/xml', toXml(body));
+
+function reply(statusCode: number, type: string, body: string): HttpReply {
+  return { statusCode, headers: { 'content-type': type, 'x-amzn-requestid': randomUUID() }, body: Buffer.from(body) };
 }
 
 function parseJson(body: string): Wire {
@@ -66,19 +103,41 @@ function parseJson(body: string): Wire {
   }
 }
 
+function bytesOf(body: string | Uint8Array): Buffer {
+  return typeof body === 'string' ? Buffer.from(body) : Buffer.copyBytesFrom(body);
+}
+
+interface SdkRequest {
+  method: string;
+  path: string;
+  query?: Record<string, string>;
+  headers: Record<string, string>;
+  body?: string | Uint8Array | Readable;
+}
+
 /** Stands in for the SDK's HTTP handler. As with a socket, a request that was aborted still takes effect. */
 export function inProcessRequestHandler(send: Send): object {
+  async function respond(
+    { method, path, query, body = '', ...request }: SdkRequest,
+    signal?: AbortSignal,
+  ): Promise<object> {
+    const headers = Object.fromEntries(
+      Object.entries(request.headers).map(([name, value]) => [name.toLowerCase(), value]),
+    );
+    const bytes = body instanceof Readable ? await buffer(body) : bytesOf(body);
+    const url = `${path}?${new URLSearchParams(query)}`;
+    const response = await answer(send, { method, url, headers, body: bytes }, signal);
+    // The SDK hands an object's content to its caller as the stream that it came in.
+    return method === 'GET' ? { ...response, body: Readable.from(response.body, { objectMode: false }) } : response;
+  }
+
   return {
-    handle(
-      request: { headers: IncomingHttpHeaders; body: string | Uint8Array },
-      { abortSignal }: { abortSignal?: AbortSignal } = {},
-    ): Promise<{ response: HttpReply }> {
+    handle(request: SdkRequest, { abortSignal }: { abortSignal?: AbortSignal } = {}): Promise<{ response: object }> {
       return new Promise((resolve, reject) => {
         const abort = (): void => reject(Object.assign(new Error('Request aborted'), { name: 'AbortError' }));
         if (abortSignal?.aborted) return abort();
         abortSignal?.addEventListener('abort', abort);
-        const body = typeof request.body === 'string' ? request.body : new TextDecoder().decode(request.body);
-        answer(send, { headers: request.headers, body }, abortSignal)
+        respond(request, abortSignal)
           .then((response) => resolve({ response }), reject)
           .finally(() => abortSignal?.removeEventListener('abort', abort));
       });

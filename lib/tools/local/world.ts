@@ -17,6 +17,16 @@ export interface Rule {
   targets: Map<string, Wire>;
 }
 
+export interface StoredObject {
+  /** Base64. */
+  Body: string;
+  ContentLength: number;
+  ContentType: string;
+  ETag: string;
+  LastModified: string;
+  Metadata: Record<string, string>;
+}
+
 /** Plain data throughout, so that a snapshot is one `structuredClone`. */
 export interface State {
   serial: number;
@@ -26,6 +36,7 @@ export interface State {
   queues: Map<string, Queue>;
   topics: Map<string, Topic>;
   buses: Map<string, Map<string, Rule>>;
+  buckets: Map<string, Map<string, StoredObject>>;
   stacks: Map<string, { outputs: Record<string, string>; createdAt: number }>;
 }
 
@@ -42,6 +53,7 @@ export class World {
     queues: new Map(),
     topics: new Map(),
     buses: new Map([['default', new Map()]]),
+    buckets: new Map(),
     stacks: new Map(),
   };
 

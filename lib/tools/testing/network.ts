@@ -9,6 +9,7 @@ interface Failing {
   onSocket(socket: undefined, error: Error): void;
 }
 
+const BUCKET_HOST = /^(.+)\.(s3[.-]|localhost\b)/;
 const SIGNER = /^(AWS4-\S+ Credential=)[^/]*/;
 const SESSION_TOKEN = 'x-amz-security-token';
 
@@ -47,6 +48,12 @@ function localSignature(authorization: unknown): string | undefined {
   return authorization.replace(SIGNER, `$1${sandboxes.getStore()?.accessKeyId ?? 'local'}`);
 }
 
+/** S3's clients name the bucket in the host, where the local services would not see it. */
+function localPath(host: string, path: string): string {
+  const [, bucket] = BUCKET_HOST.exec(host) ?? [];
+  return bucket ? `/${bucket}${path}` : path;
+}
+
 function hookAgents(): void {
   const prototype = Agent.prototype as unknown as Dispatching;
   const { addRequest } = prototype;
@@ -56,9 +63,12 @@ function hookAgents(): void {
       (request as unknown as Failing).onSocket(undefined, new Error(DEAD));
     } else if (route && signature) {
       const { url, agent } = route;
-      if (!request.headersSent) {
-        request.setHeader('authorization', signature).setHeader('host', url.host).removeHeader(SESSION_TOKEN);
-      }
+      // Node has already queued the head of a request that expects "100 Continue", as a large upload to S3 does.
+      const queued = request.headersSent;
+      if (queued) Object.assign(request, { _header: null, _headerSent: false, outputData: [], outputSize: 0 });
+      request.path = localPath(String(request.getHeader('host')), request.path);
+      request.setHeader('authorization', signature).setHeader('host', url.host).removeHeader(SESSION_TOKEN);
+      if (queued) request.flushHeaders();
       // The SDK would take the handler's shifted clock for skew, and repeat requests to correct it.
       request.prependListener('response', ({ headers }) => delete headers.date);
       addRequest.call(agent, Object.assign(request, { agent }), { host: url.hostname, port: url.port });
@@ -78,6 +88,9 @@ function hookFetch(): void {
     const request = new Request(input, init);
     headers.set('authorization', signature);
     headers.delete(SESSION_TOKEN);
-    return fetch(route.url, { method: 'POST', headers, body: await request.arrayBuffer(), signal: request.signal });
+    const { host, pathname, search } = new URL(request.url);
+    const url = route.url.origin + localPath(host, pathname + search);
+    const body = request.body && (await request.arrayBuffer());
+    return fetch(url, { method: request.method, headers, body, signal: request.signal });
   };
 }

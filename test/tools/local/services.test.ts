@@ -1,7 +1,10 @@
 import { request } from 'node:http';
 import { CloudFormation } from '@aws-sdk/client-cloudformation';
 import { DynamoDB } from '@aws-sdk/client-dynamodb';
+import { Lambda } from '@aws-sdk/client-lambda';
+import { S3 } from '@aws-sdk/client-s3';
 import { SQS } from '@aws-sdk/client-sqs';
+import { STS } from '@aws-sdk/client-sts';
 import FakeTimers from '@sinonjs/fake-timers';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ConnectionCut, createLocalServices, ServiceError, startLocalAws } from '../../../lib/tools/local/index.js';
@@ -113,7 +116,18 @@ test('DescribeStacks answers with registered outputs', async () => {
 
 test('an unknown operation is named', async () => {
   expect((await failure(sqs.startMessageMoveTask({ SourceArn: 'x' }))).message).toContain('sqs StartMessageMoveTask');
-  await expect(aws.call('s3', 'GetObject')).rejects.toThrow('s3 GetObject');
+  await expect(aws.call('kms', 'Decrypt')).rejects.toThrow('kms Decrypt');
+});
+
+test.each([
+  ['lambda POST /2015-03-31/functions/f/invocations', () => new Lambda(config).invoke({ FunctionName: 'f' })],
+  ['lambda GET /2015-03-31/functions', () => new Lambda(config).listFunctions({})],
+  ['sts GetCallerIdentity', () => new STS(config).getCallerIdentity({})],
+  ['s3 GET bucket ?list-type', () => new S3(config).listObjectsV2({ Bucket: 'files' })],
+])('a call that is not modelled fails with its name, in any protocol: %s', async (name, call) => {
+  const error = await failure(call());
+  expect(error.name).toBe('UnknownOperationException');
+  expect(error.message).toContain(`do not implement ${name}`);
 });
 
 test.each([

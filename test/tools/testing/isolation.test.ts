@@ -1,4 +1,5 @@
 import { DynamoDBClient, ListTablesCommand, PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { S3 } from '@aws-sdk/client-s3';
 import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { afterEach, expect, test, vi } from 'vitest';
 import { start, startOutsider } from './setup.js';
@@ -61,6 +62,27 @@ test('a client is diverted whatever endpoint it names, follows or remembers', as
   await app.stop();
   await used.send(new ListTablesCommand());
   expect(outsider.paths).toHaveLength(3);
+});
+
+test('so is S3, with the bucket in the host and an upload that waits for "100 Continue"', async () => {
+  const outsider = await startOutsider();
+  const s3 = new S3({ endpoint: `http://${outsider.host.replace('127.0.0.1', 'localhost')}` });
+  const object = { Bucket: 'files', Key: 'a/b' };
+  const handler = async () => {
+    await s3.createBucket({ Bucket: 'files' });
+    await s3.putObject({ ...object, Body: Buffer.alloc(3_000_000, 'x') });
+    return (await (await s3.getObject(object)).Body.transformToString()).length;
+  };
+  const app = await start({ producers: { run: { handler } } });
+  const callers = new Set();
+  app.aws.intercept((request, next) => {
+    callers.add(request.accessKeyId);
+    return next();
+  });
+
+  expect(await app.invoke('run')).toBe(3_000_000);
+  expect(callers.size).toBe(1);
+  expect(outsider.connections).toBe(0);
 });
 
 test.each(['the stop', 'a timeout'])('work that a handler leaves running reaches nothing after %s', async (end) => {
