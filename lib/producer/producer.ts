@@ -43,15 +43,17 @@ async function runTransaction(
   const { store, name, retentionSeconds } = settings;
   const pk = recordKey('producer', name, id);
   const stop = new Deadline(TRANSACTION_TIME_LIMIT_MS);
+  const workspace = openWorkspace(settings, stop, false, { Producer: name, Store: store.tableName });
   try {
     // A repeat must not run `stage`, which could fail on the very data that the first call wrote.
     const known = await store.read<CommittedItem>(pk);
     const { status, stored }: Transacted = known
       ? { status: 'duplicate', stored: known }
-      : await transact(openWorkspace(settings, stop), { pk, retentionSeconds }, stage);
+      : await transact(workspace, { pk, retentionSeconds }, stage);
     if (stored.kind === 'outbox') await dispatch(settings, [stored]);
     return status;
   } finally {
+    workspace.close({ reportLate: true });
     stop.cancel();
   }
 }

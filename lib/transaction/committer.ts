@@ -7,12 +7,23 @@ import type { Commit } from './assemble.js';
 import { plan } from './planner.js';
 import type { Reply } from './reply.js';
 import { requestCommit } from './request.js';
+import { Throttled } from './throttling.js';
 import { WaitingRoom } from './waiting-room.js';
 
+/** How one message's commit has gone so far, over all the runs of its handler. */
+export interface Progress {
+  throttles: number;
+  unknowns: number;
+  /** A request is under way, has succeeded, or got no clear answer. */
+  mayHaveCommitted: boolean;
+  /** Set once the handler has staged work too late. What it staged in time is then only a part of its work. */
+  lateError?: OnceError;
+}
+
 interface Waiting extends Commit {
+  readonly progress: Progress;
   cohort: number;
   contentions: number;
-  unknowns: number;
   lastError?: Error;
   resolve(result: CommittedItem | 'stale'): void;
   reject(error: unknown): void;
@@ -20,6 +31,10 @@ interface Waiting extends Commit {
 
 // Each try already holds the SDK's own retries.
 const MAX_UNKNOWNS = 2;
+// More tries would add to the load that causes the throttling. The queue's backoff takes over.
+const MAX_THROTTLES = 4;
+// A throttle's first pause is as long as that of a conflict in this round.
+const FIRST_THROTTLE_ROUND = 4;
 
 export function contentionPause(round: number): Promise<void> {
   return sleep(jitteredBackoff(round, 25, 1000));
@@ -34,23 +49,32 @@ export class Committer {
   #inFlight = 0;
   #cohorts = 0;
   #planScheduled = false;
+  readonly #onStop = (): void => this.#startTransactions();
 
   constructor(
     private readonly store: Store,
     private readonly stop: Deadline,
     private readonly pack: boolean,
   ) {
-    stop.signal.addEventListener('abort', () => this.#startTransactions());
+    stop.signal.addEventListener('abort', this.#onStop);
+  }
+
+  close(): void {
+    this.stop.signal.removeEventListener('abort', this.#onStop);
   }
 
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
-  commit({ dedup, actions }: Commit): Promise<CommittedItem | 'stale'> {
+  commit({ dedup, actions }: Commit, progress: Progress): Promise<CommittedItem | 'stale'> {
     return new Promise((resolve, reject) => {
-      this.#enqueue({ dedup, actions, cohort: 0, contentions: 0, unknowns: 0, resolve, reject });
+      this.#enqueue({ dedup, actions, progress, cohort: 0, contentions: 0, resolve, reject });
     });
   }
 
   #enqueue(work: Waiting): void {
+    if (work.progress.throttles >= MAX_THROTTLES) {
+      work.reject(work.lastError ?? new Throttled('throttling'));
+      return;
+    }
     this.#waiting.add(work);
     this.#schedulePlan();
   }
@@ -78,17 +102,24 @@ export class Committer {
     if (transactions.length > 0) this.#schedulePlan();
   }
 
-  async #run(members: readonly Waiting[]): Promise<void> {
-    const items = members.flatMap(({ actions }) => actions.map(({ item }) => item));
-    for (const member of members) this.#waiting.remove(member);
+  async #run(planned: readonly Waiting[]): Promise<void> {
+    const items = planned.flatMap(({ actions }) => actions.map(({ item }) => item));
+    const members = planned.filter(({ progress }) => !progress.lateError);
+    for (const work of planned) {
+      this.#waiting.remove(work);
+      if (work.progress.lateError) work.reject(work.progress.lateError);
+      else work.progress.mayHaveCommitted = true;
+    }
     for (const item of items) this.#busy.add(item);
     this.#inFlight++;
-    const replies = await requestCommit(this.store, members);
+    const replies = members.length > 0 ? await requestCommit(this.store, members) : [];
     this.#inFlight--;
     for (const item of items) if (this.#busy.delete(item)) this.#waiting.wake(item);
     this.#schedulePlan();
 
-    if (replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;
+    const throttled = replies.some(({ kind }) => kind === 'throttled');
+    if (throttled) for (const { progress } of members) progress.throttles++;
+    if (throttled || replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;
     this.#halve(members.filter((_, at) => replies[at]?.kind === 'split'));
     // One pause for all, so that increments that were summed are summed again.
     let pause: Promise<void> | undefined;
@@ -109,6 +140,9 @@ export class Committer {
   }
 
   async #follow(work: Waiting, reply: Reply, pause: (round: number) => Promise<void>): Promise<void> {
+    const { progress } = work;
+    if (reply.kind === 'unknown') progress.unknowns++;
+    progress.mayHaveCommitted = progress.unknowns > 0 || reply.kind === 'committed' || reply.kind === 'recorded';
     switch (reply.kind) {
       case 'committed':
         return work.resolve(work.dedup);
@@ -125,12 +159,16 @@ export class Committer {
       }
       case 'unknown':
         // Sending it again cannot apply it twice: only one of the two can write the dedup record.
-        if (++work.unknowns >= MAX_UNKNOWNS) throw reply.error;
+        if (progress.unknowns >= MAX_UNKNOWNS) throw reply.error;
         work.lastError = reply.error;
-        await pause(work.unknowns);
+        await pause(progress.unknowns);
+        return this.#enqueue(work);
+      case 'throttled':
+        if (progress.unknowns === 0) work.lastError = reply.error;
+        if (progress.throttles < MAX_THROTTLES) await pause(FIRST_THROTTLE_ROUND + progress.throttles - 1);
         return this.#enqueue(work);
       case 'contended':
-        if (work.unknowns === 0) work.lastError = reply.error;
+        if (progress.unknowns === 0) work.lastError = reply.error;
         await pause(++work.contentions);
         return this.#enqueue(work);
       case 'split':

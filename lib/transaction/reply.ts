@@ -8,7 +8,7 @@ export type Reply =
   | { readonly kind: 'committed' }
   | { readonly kind: 'unknown'; readonly error: Error }
   | { readonly kind: 'recorded'; readonly stored: Item | undefined }
-  | { readonly kind: 'contended'; readonly error: Error }
+  | { readonly kind: 'contended' | 'throttled'; readonly error: Error }
   | { readonly kind: 'stale' }
   | { readonly kind: 'failed'; readonly error: Error }
   /** The fault lies with one of several messages, and nothing says which. */
@@ -21,13 +21,9 @@ interface Reported extends CancellationReason {
   readonly shared: boolean;
 }
 
-const CONTENTION_CODES = ['TransactionConflict', 'ThrottlingError', 'ProvisionedThroughputExceeded'];
-const CONTENTION_ERRORS = [
-  'ThrottlingException',
-  'ProvisionedThroughputExceededException',
-  'RequestLimitExceeded',
-  'TransactionConflictException',
-];
+const THROTTLING_CODES = ['ThrottlingError', 'ProvisionedThroughputExceeded'];
+// The text of these errors can quote the request.
+const QUOTING_ERRORS = ['ValidationException', 'SerializationException'];
 
 // The wording varies by Region, so these are fragments. Any other text is taken for the deployer's fault, and retried.
 const NEVER_VALID =
@@ -48,11 +44,17 @@ export function isOutcomeUnknown(error: Error): boolean {
 
 /** For an error that points at no action. */
 export function replyToAll(error: Error, alone: boolean): Reply {
-  if (CONTENTION_ERRORS.includes(error.name)) return { kind: 'contended', error };
-  if (!alone) return { kind: 'split' };
-  if (error.name !== 'ValidationException' || !NEVER_VALID.test(error.message)) return { kind: 'failed', error };
-  const message = `DynamoDB can never accept this transaction: ${error.message}`;
-  return { kind: 'failed', error: new OnceError('InvalidTransaction', message, { cause: error }) };
+  if (error.name === 'TransactionConflictException') return { kind: 'contended', error };
+  return alone ? { kind: 'failed', error: withoutQuotes(error, 'this transaction') } : { kind: 'split' };
+}
+
+/** Moves a text of DynamoDB's that may quote a message body out of what is logged. */
+export function withoutQuotes(error: Error, request: string): Error {
+  if (!QUOTING_ERRORS.includes(error.name)) return error;
+  const options = { cause: error, detail: error.message };
+  return NEVER_VALID.test(error.message)
+    ? new OnceError('InvalidTransaction', `DynamoDB can never accept ${request}.`, options)
+    : new OnceError('WriteRefused', `DynamoDB refused ${request} with ${error.name}.`, options);
 }
 
 /**
@@ -65,11 +67,12 @@ export function replyToOne(actions: readonly Action[], reasons: readonly Reporte
     reasons[at] && isFault(reasons[at]) ? [{ action, ...reasons[at] }] : [],
   );
 
-  const contended = faults.find(({ Code }) => CONTENTION_CODES.includes(Code as string));
+  const throttled = faults.find(({ Code }) => THROTTLING_CODES.includes(Code as string));
+  const contended = throttled ?? faults.find(({ Code }) => Code === 'TransactionConflict');
   if (contended) {
     const message = `${contended.action.label} kept meeting ${contended.Code}.`;
     return {
-      kind: 'contended',
+      kind: throttled ? 'throttled' : 'contended',
       error: new OnceError('Contended', message, { detail: `Item: ${contended.action.item}` }),
     };
   }
@@ -90,8 +93,11 @@ export function replyToOne(actions: readonly Action[], reasons: readonly Reporte
   if (fault.shared) return { kind: 'split' };
   const name =
     fault.Code === 'ValidationError' && NEVER_VALID.test(fault.Message ?? '') ? 'InvalidTransaction' : 'WriteRefused';
-  const message = `DynamoDB refused ${fault.action.label}. ${fault.Code}: ${fault.Message}`;
-  return { kind: 'failed', error: new OnceError(name, message, { detail: `Item: ${fault.action.item}` }) };
+  const message = `DynamoDB refused ${fault.action.label} with ${fault.Code}.`;
+  return {
+    kind: 'failed',
+    error: new OnceError(name, message, { detail: `${fault.Message} Item: ${fault.action.item}` }),
+  };
 }
 
 function isFault({ Code }: CancellationReason): boolean {

@@ -1,11 +1,12 @@
-import { type TransactWriteItem, TransactWriteItemsCommand } from '@aws-sdk/client-dynamodb';
+import type { TransactWriteItem } from '@aws-sdk/client-dynamodb';
 import type { Item } from '../store/items.js';
 import type { Store } from '../store/store.js';
-import { errorText, OnceError, toError } from '../support/errors.js';
+import { OnceError, toError } from '../support/errors.js';
 import { groupBy } from '../support/lists.js';
 import { type Action, sumOf } from './actions.js';
 import type { Commit } from './assemble.js';
 import { cancellationReasons, isOutcomeUnknown, type Reply, replyToAll, replyToOne } from './reply.js';
+import { CommitCommand, Throttled } from './throttling.js';
 
 /**
  * Sends these messages as one transaction, and resolves to what that means for each. The SDK makes a token for
@@ -21,10 +22,11 @@ export async function requestCommit(store: Store, commits: readonly Commit[]): P
     return { [kind]: input };
   });
   try {
-    await store.dynamodb.send(new TransactWriteItemsCommand({ TransactItems }));
+    await store.dynamodb.send(new CommitCommand({ TransactItems }));
     return commits.map(() => ({ kind: 'committed' }));
   } catch (thrown) {
     const error = toError(thrown);
+    if (error instanceof Throttled) return commits.map(() => ({ kind: 'throttled', error }));
     const reasons = cancellationReasons(error);
     if (reasons) {
       const reported = new Map(
@@ -46,7 +48,10 @@ export async function requestCommit(store: Store, commits: readonly Commit[]): P
 /** A record proves the commit. Its absence proves nothing: the request may still be on its way. */
 async function findOut(store: Store, commits: readonly Commit[], cause: Error): Promise<Reply[]> {
   const found = await store.readMany(commits.map(({ dedup }) => dedup.pk)).catch(() => new Map<string, Item>());
-  const error = new OnceError('CommitUnknown', `The commit got no clear answer. ${errorText(cause)}`, { cause });
+  const error = new OnceError('CommitUnknown', `The commit got no clear answer, but ${cause.name}.`, {
+    cause,
+    detail: cause.message,
+  });
   return commits.map(({ dedup }) => {
     const stored = found.get(dedup.pk);
     return stored ? { kind: 'recorded', stored } : { kind: 'unknown', error };

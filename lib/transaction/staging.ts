@@ -14,6 +14,9 @@ const FIELDS: Readonly<Record<ActionKind, readonly string[]>> = {
   ConditionCheck: ['Key', ...CONDITION_FIELDS],
 };
 
+const PARAMETER =
+  /^(Item|Key|Add|Min|Max|Expected|(Condition|Update|Projection)(Expression)?|ExpressionAttribute(Names|Values))$/i;
+
 export function kindsOf(entry: object): ActionKind[] {
   return (Object.keys(FIELDS) as ActionKind[]).filter((kind) => (entry as WriteEntry)[kind]);
 }
@@ -45,7 +48,7 @@ export function stageWrite(call: string, entry: WriteEntry, options: WriteOption
 export function stageAdd(call: string, given: AddInput): StagedWrite {
   const { TableName, label } = locate(call, given, ['Key', 'Add']);
   const amounts = new Map(
-    Object.entries(given.Add ?? {}).map(([name, amount]) => [name, toAmount(amount, `${label}: Add.${name}`)]),
+    Object.entries(given.Add ?? {}).map(([name, amount]) => [name, toAmount(amount, `${label}: Add`, name)]),
   );
   if (amounts.size === 0) throw new OnceError('InvalidTransaction', `${label}: Add is empty.`);
   return { kind: 'Update', label, amounts, input: incrementsInput({ TableName, Key: toKey(label, given) }, amounts) };
@@ -70,8 +73,11 @@ function locate(
     ([name, value]) =>
       value !== undefined && name !== 'TableName' && !name.startsWith('Return') && !fields.includes(name),
   );
-  if (unknown) throw invalidSetting(`${label} does not take ${unknown[0]}. It takes ${fields.join(', ')}.`);
-  return { TableName, label };
+  if (!unknown) return { TableName, label };
+  // Any name but a parameter's may have been spread from a body.
+  const isParameter = PARAMETER.test(unknown[0]);
+  const problem = `${label} does not take ${isParameter ? unknown[0] : 'one of its fields'}. It takes ${fields.join(', ')}.`;
+  throw new OnceError('InvalidSettings', problem, { detail: isParameter ? undefined : `The field is ${unknown[0]}.` });
 }
 
 function toKey(label: string, { Key = {} }: GetInput): Item {

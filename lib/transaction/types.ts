@@ -1,3 +1,4 @@
+import type { NumberValue } from '../message/numbers.js';
 import type { PublishOptions } from '../outbox/outgoing.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: as in the document client; `unknown` would refuse interfaces.
@@ -33,15 +34,15 @@ export interface CheckInput extends DeleteInput {
 
 export interface AddInput extends GetInput {
   /** Top-level attribute → amount. A decimal string keeps all of DynamoDB's 38 digits. */
-  readonly Add: Readonly<Record<string, number | bigint | string>>;
+  readonly Add: Readonly<Record<string, number | bigint | NumberValue | string>>;
 }
 
-/** One action, as the document client takes it and as DynamoDB-Toolbox and ElectroDB build it. */
+/** One action, as the document client takes it and as DynamoDB-Toolbox and ElectroDB build it. ElectroDB's types promise no field. */
 export interface WriteEntry {
-  readonly Put?: PutInput;
-  readonly Update?: UpdateInput;
-  readonly Delete?: DeleteInput;
-  readonly ConditionCheck?: CheckInput;
+  readonly Put?: Partial<PutInput>;
+  readonly Update?: Partial<UpdateInput>;
+  readonly Delete?: Partial<DeleteInput>;
+  readonly ConditionCheck?: Partial<CheckInput>;
 }
 
 export interface WriteOptions {

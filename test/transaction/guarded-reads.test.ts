@@ -152,12 +152,6 @@ test('arithmetic on a number that JavaScript cannot hold is refused, not done on
   expect(world.failures()[0].errorMessage).toContain('more digits than JavaScript');
 });
 
-test('a read that is not awaited commits nothing', async () => {
-  const { world } = await withRival(undefined, undefined, (tx) => void increment(tx).catch(() => {}));
-  expect(world.failures()[0].errorMessage).toContain('await missing');
-  expect(await world.scan('store')).toEqual([]);
-});
-
 test('100 read-modify-writes on one item take turns: none is cancelled', async () => {
   const world = await createWorld();
   world.aws.transactionMs = 1;

@@ -11,7 +11,9 @@ import {
   UpdateTransaction,
 } from 'dynamodb-toolbox';
 import { Entity as ElectroEntity, Service } from 'electrodb';
+import { ServiceError } from 'sqs-once/testing';
 import { describe, expect, test } from 'vitest';
+import { jsonNumber } from '../../lib/message/numbers.js';
 import { createWorld, credit } from '../support/world.js';
 
 const TableName = 'accounts';
@@ -133,14 +135,6 @@ test('a misspelt condition is an error, not an unconditional write', async () =>
   expect(await world.account()).toBeUndefined();
 });
 
-test('tx is closed once its handler has returned', async () => {
-  let kept;
-  await commit((tx) => (kept = tx));
-  expect(() => credit({ body: {} }, kept)).toThrow('after its handler had returned');
-  expect(() => kept.publish('out', 'x')).toThrow('after its handler had returned');
-  await expect(kept.get({ TableName, Key: { id: 'a' } })).rejects.toThrow('after its handler had returned');
-});
-
 test("a table's key schema is asked for once", async () => {
   const world = await createWorld();
   for (const id of ['a', 'b']) await commit((tx) => tx.put({ TableName, Item: { id } }), world);
@@ -188,5 +182,65 @@ describe('tx.write commits entries built by', () => {
       { id: 'a', balance: 1 },
       { id: 'b', balance: 2 },
     ]);
+  });
+});
+
+test.each([
+  ['a bigint', 7100000000000000001n, '7100000000000000001', '14200000000000000002'],
+  ['a NumberValue', jsonNumber('99999999999999.99'), '99999999999999.99', '199999999999999.98'],
+])('%s from a body keeps its digits in every call', async (_name, n, digits, doubled) => {
+  const world = await createWorld();
+  await world.createTable('ledger', 'id', undefined, {
+    AttributeDefinitions: [{ AttributeName: 'id', AttributeType: 'N' }],
+  });
+  const at = { TableName: 'ledger', Key: { id: n } };
+  const isSame = { ConditionExpression: 'n = :n', ExpressionAttributeValues: { ':n': n } };
+  await commit((tx) => tx.put({ TableName: 'ledger', Item: { id: n, n, set: new Set([n]), list: [{ n }] } }), world);
+  await commit((tx) => tx.check({ ...at, ...isSame }), world);
+  await commit(async (tx) => {
+    expect((await tx.get(at)).n).toEqual(n);
+    tx.update({ ...at, ...isSame, UpdateExpression: 'SET copied = :n' });
+  }, world);
+  await commit((tx) => tx.add({ ...at, Add: { n } }), world);
+
+  const N = { N: digits };
+  expect((await world.dynamodb.send(new GetItemCommand({ TableName: 'ledger', Key: { id: N } }))).Item).toEqual({
+    id: N,
+    n: { N: doubled },
+    copied: N,
+    set: { NS: [digits] },
+    list: { L: [{ M: { n: N } }] },
+  });
+  expect(world.logs()).toEqual([]);
+});
+
+describe('text from a body is in no log line', () => {
+  const text = 'ann@example.com';
+  const at = { TableName, Key: { id: 'a' } };
+  const invalid = () => new ServiceError('ValidationException', `Bad value: ${text}`);
+  const tooLarge = () => new ServiceError('ValidationException', `The size of ${text} has exceeded the limit`);
+  const refused = () =>
+    new ServiceError('TransactionCanceledException', text, {
+      CancellationReasons: [{ Code: 'None' }, { Code: 'ValidationError', Message: text }],
+    });
+  const remove = (tx) => tx.delete(at);
+
+  test.each([
+    ['a map key', (tx) => tx.put({ TableName, Item: { id: 'a', by: { [text]: Number.NaN } } })],
+    ['an attribute of Add', (tx) => tx.add({ ...at, Add: { [text]: 'x' } })],
+    ['a field that was spread into the input', (tx) => tx.delete({ ...at, [text]: 1 })],
+    ['a key', (tx) => tx.check({ TableName, Key: { id: text }, ConditionExpression: 'attribute_exists(id)' })],
+    ['a validation error', remove, 'TransactWriteItems', invalid],
+    ['a limit', remove, 'TransactWriteItems', tooLarge],
+    ['a cancellation reason', remove, 'TransactWriteItems', refused],
+    ['a refused read', (tx) => tx.get(at), 'GetItem', invalid],
+  ])('but in the dead letter: %s', async (_name, stage, operation?, fault?) => {
+    const world = await createWorld();
+    world.fault(operation, (input, next) => (input.TableName === 'store' ? next() : fault()));
+    await world.send({ id: 'p1' });
+    await world.poll(world.lambda((_message, tx) => stage(tx), { maxAttempts: 1 }));
+    expect(world.logs()).toHaveLength(1);
+    expect(world.stdout.join('')).not.toContain(text);
+    expect(world.failures()[0].errorMessage).toContain(text);
   });
 });

@@ -1,7 +1,9 @@
 import { Logger } from '@aws-lambda-powertools/logger';
+import { NumberValue } from '@aws-sdk/lib-dynamodb';
 import middy from '@middy/core';
 import type { Context, SQSEvent } from 'aws-lambda';
 import { Entity, item, PutTransaction, string, Table } from 'dynamodb-toolbox';
+import { Entity as ElectroEntity, Service } from 'electrodb';
 import middy6 from 'middy6';
 import { pino } from 'pino';
 import { createProducer, eachMessage, type Message, transactionalSqs, transportId } from 'sqs-once';
@@ -55,6 +57,20 @@ const table = new Table({ name: 'accounts', partitionKey: { name: 'id', type: 's
 const account = new Entity({ name: 'account', table, schema: item({ id: string().key() }) });
 createProducer().transaction('id', (tx) => {
   tx.write(account.build(PutTransaction).item({ id: 'a' }).params(), { onConditionFailed: 'dead-letter' });
+});
+
+const wallet = new ElectroEntity({
+  model: { entity: 'wallet', service: 'bank', version: '1' },
+  attributes: { id: { type: 'string' } },
+  indexes: { byId: { pk: { field: 'pk', composite: ['id'] } } },
+});
+createProducer().transaction('id', (tx) => {
+  const transaction = new Service({ wallet }).transaction.write(({ wallet }) => [wallet.create({ id: 'a' }).commit()]);
+  tx.write(...transaction.params().TransactItems);
+  tx.write(...transaction.params().TransactItems, { onConditionFailed: 'dead-letter' });
+  // @ts-expect-error: a misspelt field is still caught.
+  tx.write({ Put: { TableName: 'accounts', item: {} } });
+  tx.add({ TableName: 'accounts', Key: { id: 1n }, Add: { a: 1n, b: NumberValue.from('0.1'), c: '0.1', d: 1 } });
 });
 
 createProducer().sendInTransaction(
