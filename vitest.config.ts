@@ -9,8 +9,8 @@ const alias = {
   'sqs-once': source('lib/index.ts'),
 };
 
-// These need programs that npm does not install, or minutes; each has a script of its own.
-const slowSuites = ['moto', 'package', 'browser'];
+// These need programs that npm does not install, git's history, or minutes; each has a script of its own.
+const slowSuites = ['moto', 'package', 'browser', 'upgrade'];
 
 export default defineConfig({
   test: {

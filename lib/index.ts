@@ -1,7 +1,9 @@
-export { eachMessage } from './consumer/each-message.js';
-export { type Message, transportId } from './consumer/message.js';
+export { type ByTypeOptions, byType, eachMessage } from './consumer/each-message.js';
+export { type EnvelopeFields, type Message, transportId } from './consumer/message.js';
 export { transactionalSqs } from './consumer/middleware.js';
 export type { TransactionalSqsOptions } from './consumer/settings.js';
+export { parseJson } from './message/json.js';
+export { NumberValue } from './message/numbers.js';
 export { sweeperHandler } from './outbox/sweeper.js';
 export { type CheckBackOptions, checkBackHandler } from './producer/check-back.js';
 export type { HalfMessage, SendResult } from './producer/half-message.js';

@@ -10,13 +10,15 @@ import { errorFields, log } from '../support/logger.js';
 import { Deadline, type Deadlines, deadlineReached } from '../support/time.js';
 import { openWorkspace } from '../transaction/transact.js';
 import { acknowledge } from './acknowledge.js';
+import { type Download, Downloads } from './downloads.js';
 import { receiveCountOf } from './message.js';
 import { processMessage, settleAs } from './process.js';
-import { type Reading, type Router, readRecord } from './read.js';
+import { type Reading, readRecord } from './read.js';
 import { reportBatch } from './report.js';
+import type { Router } from './routes.js';
 import type { ConsumerSettings } from './settings.js';
 import type { Source } from './source.js';
-import type { Batch, Process, Settled } from './types.js';
+import type { Batch, Delivery, Process, Settled } from './types.js';
 
 interface BatchInput {
   readonly settings: ConsumerSettings;
@@ -40,6 +42,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
   const batch: Batch = {
     settings,
     context,
+    router,
     fifo,
     workspace: openWorkspace(settings, stop, settings.pack),
     handlerSlots: pLimit(settings.concurrency),
@@ -49,16 +52,27 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
     committed: new Map(),
   };
 
-  const readings = new Map<SQSRecord, Reading>();
+  const readings = new Map<SQSRecord, Reading | undefined>();
+  const read = (record: SQSRecord, download?: Download): Promise<Reading | undefined> =>
+    stop.race(readRecord(batch, record, download)).catch((error) => ({ kind: 'failed', label: {}, error }));
   const reads = new Map(
-    records.map((record) => [
-      record,
-      readRecord(batch, router, record).then((reading) => readings.set(record, reading)),
-    ]),
+    records.map((record) => [record, read(record).then((reading) => readings.set(record, reading))]),
   );
   await waitInCommon(stop, Promise.all(reads.values()));
   await waitInCommon(stop, prefetch(batch, records, readings.values()));
-  const deliveryOf = (record: SQSRecord) => ({ record, reading: readings.get(record) ?? { kind: 'ignored' as const } });
+  const deliveryOf = (record: SQSRecord): Delivery => ({
+    record,
+    reading: readings.get(record) ?? { kind: 'ignored', label: {} },
+  });
+  const downloads = new Downloads(settings.clients, stop);
+  const deliver = (record: SQSRecord): Promise<Settled> =>
+    readings.get(record)
+      ? process(batch, deliveryOf(record))
+      : downloads.during(async (download) => {
+          const reading = (await read(record, download)) as Reading;
+          await waitInCommon(stop, prefetch(batch, [], [reading]));
+          return process(batch, { record, reading });
+        });
 
   const outcomes = new Map<SQSRecord, Settled>();
   const process = oneKeyAtATime(processMessage);
@@ -69,7 +83,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
       // What is held back gets the delay of the retry ahead of it, so that the group comes back whole.
       const settled =
         delaySeconds === undefined
-          ? await process(batch, deliveryOf(record))
+          ? await deliver(record)
           : settleAs(batch, deliveryOf(record), { kind: 'held-back', delaySeconds });
       outcomes.set(record, settled);
       if (settled.outcome.kind === 'retried') delaySeconds = settled.outcome.delaySeconds;
@@ -98,11 +112,15 @@ async function waitInCommon(stop: Deadline, work: Promise<unknown>): Promise<voi
 }
 
 /** A shortcut past known duplicates. The condition in the transaction is the guarantee, so a failure only costs work. */
-async function prefetch(batch: Batch, records: readonly SQSRecord[], readings: Iterable<Reading>): Promise<void> {
+async function prefetch(
+  batch: Batch,
+  records: readonly SQSRecord[],
+  readings: Iterable<Reading | undefined>,
+): Promise<void> {
   const { store, logger, consumer } = batch.settings;
   const counted = batch.fifo ? records.filter((record) => receiveCountOf(record) > 1) : [];
   const pks = new Set([
-    ...[...readings].flatMap((reading) => (reading.kind === 'message' ? reading.pk : [])),
+    ...[...readings].flatMap((reading) => reading?.label.pk ?? []),
     ...counted.map(({ messageId }) => attemptsKey(consumer, messageId)),
   ]);
   try {
@@ -121,8 +139,8 @@ function oneKeyAtATime(next: Process): Process {
   return (batch, delivery) => {
     const { reading } = delivery;
     if (reading.kind !== 'message') return next(batch, delivery);
-    const settled = latest.get(reading.pk)?.then(() => next(batch, delivery)) ?? next(batch, delivery);
-    latest.set(reading.pk, settled);
+    const settled = latest.get(reading.label.pk)?.then(() => next(batch, delivery)) ?? next(batch, delivery);
+    latest.set(reading.label.pk, settled);
     return settled;
   };
 }

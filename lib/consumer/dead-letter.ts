@@ -8,11 +8,9 @@ import {
   type Reason,
   resendRequest,
 } from '../message/dead-letter.js';
-import { envelopeOf } from '../message/envelopes.js';
-import { sendableJson } from '../message/limits.js';
-import { isSafeNumber } from '../message/numbers.js';
 import { clip, OnceError } from '../support/errors.js';
 import { attributesOf, sentAtOf, transportId } from './message.js';
+import { bodyText } from './parsed-body.js';
 import type { Batch, Delivery } from './types.js';
 
 interface Cause {
@@ -26,7 +24,7 @@ export async function sendDeadLetter(batch: Batch, delivery: Delivery, attempt: 
   const { record } = delivery;
   const letter: Letter = {
     transportId: transportId({ record }),
-    body: bodyText(record.body),
+    body: bodyText(record),
     attributes: attributesOf(record),
     groupId: record.attributes.MessageGroupId,
     traceHeader: record.attributes.AWSTraceHeader,
@@ -46,7 +44,7 @@ function failureOf(
   { reason, error }: Cause,
 ): Failure {
   const { record, reading } = delivery;
-  const message = reading.kind === 'message' ? reading : undefined;
+  const { key, type, pk, fingerprint, parts } = reading.label;
   const beforeRedrive = Date.parse(attributeValue(letter.attributes, FIRST_SENT_ATTRIBUTE) ?? '');
   return {
     v: FAILURE_VERSION,
@@ -55,7 +53,8 @@ function failureOf(
     errorMessage: clip(error instanceof OnceError ? error.fullText() : String(error.message), 2000),
     attempts: attempt,
     consumer: settings.consumer,
-    key: message && clip(message.key, 256),
+    key: key && clip(key, 256),
+    type,
     sourceQueue: record.eventSourceARN,
     firstSentAt: new Date(beforeRedrive || sentAtOf(record)).toISOString(),
     failedAt: new Date(Date.now()).toISOString(),
@@ -63,22 +62,11 @@ function failureOf(
     store: {
       tableName: settings.store.tableName,
       retentionSeconds: settings.retentionSeconds,
-      pk: message?.pk,
-      fingerprint: message?.fingerprint,
+      pk,
+      fingerprint,
+      parts,
     },
   };
-}
-
-/** Once other middleware has parsed the body, its text is gone. It is written again only if that loses nothing. */
-function bodyText(body: unknown): string {
-  if (typeof body === 'string') return body;
-  const json = JSON.stringify(body, (_name, value) => {
-    const rounded = typeof value === 'number' && !isSafeNumber(value);
-    // An S3 key has been decoded, and a redrive would decode it again.
-    if (rounded || envelopeOf(value) === 's3') throw leftToPolicy('was changed by other middleware');
-    return envelopeOf(value) === 'sns' ? { ...value, Message: bodyText(value.Message) } : value;
-  });
-  return sendableJson(json);
 }
 
 function leftToPolicy(problem: string): OnceError {

@@ -3,6 +3,18 @@ import { type Attribute, isBinary, unfold } from '../message/attributes.js';
 import { transportIdOf } from '../message/envelopes.js';
 import type { Transaction } from '../transaction/types.js';
 
+/** An envelope's own fields. Without the `envelope` option, it is empty. */
+export interface EnvelopeFields {
+  /** SNS's `MessageId`, or EventBridge's `id`. */
+  readonly id?: string;
+  /** ISO 8601. */
+  readonly time?: string;
+  readonly topicArn?: string;
+  readonly subject?: string;
+  readonly source?: string;
+  readonly detailType?: string;
+}
+
 /** `C` is the Lambda context with whatever other middleware put on it. */
 export interface Message<Body = unknown, C = Context> {
   /** Unwrapped, parsed and, with a schema, validated. */
@@ -13,6 +25,7 @@ export interface Message<Body = unknown, C = Context> {
   readonly attempt: number;
   /** The sender's attributes, from an SNS envelope too. A number comes as its exact text. */
   readonly attributes: Readonly<Record<string, string | Uint8Array>>;
+  readonly envelope: EnvelopeFields;
   /** Aborted when the deadline is near. Nothing that is staged after that commits. */
   readonly signal: AbortSignal;
   readonly record: SQSRecord;

@@ -3,7 +3,7 @@ import { errorText } from '../support/errors.js';
 import { invalidSetting } from '../support/settings.js';
 import { withDeadlines } from '../support/time.js';
 import { runBatch } from './batch.js';
-import type { Router } from './read.js';
+import type { Router } from './routes.js';
 import { type ConsumerSettings, resolveSettings, type TransactionalSqsOptions } from './settings.js';
 import { type Source, sourceOf } from './source.js';
 
@@ -85,7 +85,7 @@ export class Invocation {
   /** `signal` is Middy's own early timeout, which a user may have set ahead of ours. */
   run(router: Router, context: Context, signal?: AbortSignal): Promise<SQSBatchResponse> {
     if (this.#running)
-      throw invalidSetting('eachMessage() ran twice for one event. Use one, and branch inside its handler.');
+      throw invalidSetting('eachMessage() ran twice for one event. Use one, or several inside byType().');
     const { settings, source } = this;
     const clock = { getRemainingTimeInMillis: () => context.getRemainingTimeInMillis?.() ?? DEFAULT_REMAINING_MS };
     this.#running = withDeadlines(clock, async (deadlines) => {

@@ -1,4 +1,5 @@
 import type { SQSRecord } from 'aws-lambda';
+import { differences } from '../message/fingerprint.js';
 import { attemptsKey, countFailure } from '../store/attempts.js';
 import { type CommittedItem, decodeItem } from '../store/items.js';
 import { OnceError, toError } from '../support/errors.js';
@@ -27,7 +28,8 @@ export function settleAs(batch: Batch, delivery: Delivery, result: Result): Sett
 /** Runs the handler and commits what it stages, unless the key is known to be committed. */
 async function apply(batch: Batch, message: ReadMessage, attempt: number): Promise<Result> {
   const { workspace, settings, handlerSlots, context } = batch;
-  const { pk, fingerprint, key, attributes, record, handler } = message;
+  const { label, attributes, envelope, record, handler } = message;
+  const { pk, fingerprint, parts, key } = label;
   const { stop } = workspace;
   const prefetched = batch.prefetched.get(pk);
   let runs = 0;
@@ -37,13 +39,13 @@ async function apply(batch: Batch, message: ReadMessage, attempt: number): Promi
     // The slot is free again once the handler has staged.
     const transacted = await transact(
       workspace,
-      { pk, fingerprint, retentionSeconds: settings.retentionSeconds },
+      { pk, fingerprint, parts, retentionSeconds: settings.retentionSeconds },
       (tx) =>
         handlerSlots(async () => {
           stop.throwIfPassed();
           // The last run may have changed its body in place.
           const body = runs++ === 0 ? message.body : await message.freshBody();
-          return handler({ body, key, attempt, attributes, signal: stop.signal, record, context }, tx);
+          return handler({ body, key, attempt, attributes, envelope, signal: stop.signal, record, context }, tx);
         }),
     );
     return await accept(batch, message, transacted);
@@ -55,9 +57,10 @@ async function apply(batch: Batch, message: ReadMessage, attempt: number): Promi
 /** For a key that is committed: checks that it is this message, and sends what its outbox still holds. */
 async function accept(batch: Batch, message: ReadMessage, { status, stored }: Transacted): Promise<Result> {
   const { settings, committed, sends, fifo } = batch;
-  if (stored.fingerprint !== message.fingerprint && !settings.acknowledgeReusedKeys) {
+  const differing = differences(stored, message.label);
+  if (differing.length > 0 && !settings.acknowledgeReusedKeys) {
     const when = new Date(stored.createdAt).toISOString();
-    const problem = `This key was committed at ${when} with another payload. A new message needs a new key.`;
+    const problem = `This key was committed at ${when} with another ${differing.join(' and ')}. A new message needs a new key.`;
     return { kind: 'failed', error: new OnceError('KeyReused', problem) };
   }
   if (stored.kind === 'outbox') {
@@ -66,7 +69,7 @@ async function accept(batch: Batch, message: ReadMessage, { status, stored }: Tr
     const error = fifo && (await sending);
     if (error) return { kind: 'failed', error };
   }
-  committed.set(message.pk, stored.kind === 'outbox' ? { ...stored, outbox: [] } : stored);
+  committed.set(message.label.pk, stored.kind === 'outbox' ? { ...stored, outbox: [] } : stored);
   return { kind: status };
 }
 
@@ -95,7 +98,7 @@ async function lookAgain(batch: Batch, { reading }: Delivery, error: Error): Pro
   const knownCommitted = error instanceof OnceError && ['KeyReused', 'SendFailed'].includes(error.name);
   if (reading.kind !== 'message' || knownCommitted) return { kind: 'failed', error };
   try {
-    const stored = await batch.settings.store.read<CommittedItem>(reading.pk);
+    const stored = await batch.settings.store.read<CommittedItem>(reading.label.pk);
     return stored ? await accept(batch, reading, { status: 'duplicate', stored }) : { kind: 'failed', error };
   } catch {
     return { kind: error.name === 'CommitUnknown' ? 'not-started' : 'failed', error };
@@ -116,5 +119,5 @@ async function countAttempt(batch: Batch, record: SQSRecord): Promise<number> {
 }
 
 function settled({ record, reading }: Delivery, attempt: number, outcome: Outcome): Settled {
-  return { record, key: reading.kind === 'message' ? reading.key : undefined, attempt, outcome, settledAt: Date.now() };
+  return { record, label: reading.label, attempt, outcome, settledAt: Date.now() };
 }

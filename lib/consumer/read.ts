@@ -1,105 +1,143 @@
-import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Context, SQSRecord } from 'aws-lambda';
-import { isBinary, sendersAttributes } from '../message/attributes.js';
-import type { Envelope } from '../message/envelopes.js';
-import { digestOfValue } from '../message/fingerprint.js';
+import { type Attribute, isBinary, sendersAttributes } from '../message/attributes.js';
+import { digest, type Fingerprinted } from '../message/fingerprint.js';
+import { copyOfJson, parseJson } from '../message/json.js';
+import { isSafeNumber } from '../message/numbers.js';
+import { checkBucket, isSizeAttribute, pointerIn } from '../message/payloads.js';
 import { keyText, recordKey } from '../store/keys.js';
-import { clip, errorText, OnceError, toError } from '../support/errors.js';
-import type { Deadline } from '../support/time.js';
-import { attributesOf, type Message, type MessageHandler } from './message.js';
-import { envelopeHint, type Format, unwrap } from './unwrap.js';
+import { clip, errorText, OnceError, RetryLater, toError } from '../support/errors.js';
+import { invalidSetting } from '../support/settings.js';
+import type { Download } from './downloads.js';
+import { customFingerprint, fingerprintOf } from './fingerprint.js';
+import { attributesOf, type MessageHandler } from './message.js';
+import { exactBody, holdsNumber } from './parsed-body.js';
+import type { KeySource, Opening, Route, Router } from './routes.js';
+import { validate } from './schema.js';
+import type { ConsumerSettings } from './settings.js';
+import { envelopeHint, type Unwrapped, unwrap } from './unwrap.js';
 
-export type KeySource<Body = unknown, C = Context> = Pick<
-  Message<Body, C>,
-  'body' | 'attributes' | 'record' | 'context'
->;
-
-export interface MessageOptions<Body = unknown, C = Context> {
-  /** What makes two messages the same: a non-empty string or a safe integer. Use `transportId` if there is no id. */
-  readonly key: (message: KeySource<Body, C>) => string | number;
-  /** Any Standard Schema (Zod, Valibot, ArkType). It validates and types `body`. */
-  readonly schema?: StandardSchemaV1<unknown, Body>;
-  /** Default `'json'`. */
-  readonly format?: Format;
-  readonly envelope?: Envelope;
-}
-
-export interface Route extends Pick<MessageOptions, 'key' | 'schema'> {
-  readonly handler: MessageHandler;
-}
-
-/** How a queue's records are opened, and which handler each one gets. */
-export interface Router extends Pick<MessageOptions, 'format' | 'envelope'> {
-  routeOf(payload: unknown): Route;
+/** What is known of which message a record holds. Logs and dead letters carry it; it has no body. */
+export interface Label extends Fingerprinted {
+  readonly type?: string;
+  readonly key?: string;
+  readonly pk?: string;
 }
 
 export interface ReadMessage extends KeySource {
   readonly kind: 'message';
+  readonly label: Label & { readonly key: string; readonly pk: string };
   readonly handler: MessageHandler;
-  readonly key: string;
-  readonly pk: string;
-  readonly fingerprint: string;
+  /** The body again, for a second run of a handler that may have changed it in place. */
   freshBody(): Promise<unknown>;
 }
 
-export type Reading = ReadMessage | { readonly kind: 'ignored' } | { readonly kind: 'failed'; readonly error: Error };
+export type Reading =
+  | ReadMessage
+  | { readonly kind: 'ignored'; readonly label: Label }
+  | { readonly kind: 'failed'; readonly label: Label; readonly error: Error };
 
-interface Reader {
-  readonly settings: { readonly consumer: string };
+export interface Reader {
+  readonly settings: ConsumerSettings;
   readonly context: Context;
-  readonly workspace: { readonly stop: Deadline };
+  readonly router: Router;
 }
 
-const ISSUES_SHOWN = 5;
+/**
+ * Reads a record in stages: fetch, unwrap, decode, fingerprint, route, schema, key. It never rejects.
+ * Without `download`, it resolves to nothing for a record whose payload is in S3.
+ */
+export async function readRecord(reader: Reader, record: SQSRecord, download?: Download): Promise<Reading | undefined> {
+  const { settings, context, router } = reader;
+  let type: string | undefined;
+  try {
+    const opened = await open(reader, record, download);
+    if (opened === 'in S3') return undefined;
+    if (!opened) return { kind: 'ignored', label: {} };
 
-/** It never rejects. */
-export function readRecord(reader: Reader, router: Router, record: SQSRecord): Promise<Reading> {
-  return reader.workspace.stop
-    .race(read(reader, router, record))
-    .catch((thrown) => ({ kind: 'failed', error: toError(thrown) }));
-}
+    const payload = await decode(router, opened.content);
+    const attributes = sendersAttributes([...attributesOf(record), ...opened.attributes]).filter(
+      ({ name }) => !(opened.sentPointer && isSizeAttribute(name)),
+    );
+    const { fingerprint, parts } = fingerprintOf(router, opened, payload, attributes);
+    const raw = { body: payload, attributes: plainAttributes(attributes), envelope: opened.envelope };
 
-async function read(reader: Reader, router: Router, record: SQSRecord): Promise<Reading> {
-  const unwrapped = unwrap(record.body, router.format ?? 'json', router.envelope);
-  if (!unwrapped) return { kind: 'ignored' };
-  const { payload, content = payload } = unwrapped;
-  const print = digestOfValue(content);
-  const route = router.routeOf(payload);
-  // A body that other middleware parsed is the dead letter's only source, so the schema and handler get a copy.
-  const own = typeof record.body === 'string' ? payload : structuredClone(payload);
-  const body = route.schema ? await validate(route.schema, own) : own;
-  const attributes = Object.fromEntries(
-    sendersAttributes([...attributesOf(record), ...unwrapped.attributes]).map(({ name, type, value }) => [
-      name,
-      isBinary({ type }) ? Buffer.from(value, 'base64') : value,
-    ]),
-  );
-  const source = { body, attributes, record, context: reader.context };
-  const freshBody = async (): Promise<unknown> => ((await read(reader, router, record)) as ReadMessage).body;
-  const key = keyOf(route, source, payload);
-  const pk = recordKey('consumer', reader.settings.consumer, key);
-  return { kind: 'message', handler: route.handler, key, pk, fingerprint: print, freshBody, ...source };
-}
+    const { type: wholeType, route } = router.choose(raw);
+    type = wholeType && clip(wholeType, 100);
+    if (route === 'ignore') return { kind: 'ignored', label: { type } };
+    if (route === 'dead-letter')
+      throw new OnceError('UnknownType', `No route takes the type "${type}". Add one to byType.`);
+    const custom = route.fingerprint && (await customFingerprint(route.fingerprint, raw));
 
-async function validate(schema: StandardSchemaV1, payload: unknown): Promise<unknown> {
-  const result = await schema['~standard'].validate(payload);
-  if (!result.issues) return result.value;
-  const issues = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
-    const steps = path.map((step) => String(typeof step === 'object' ? step.key : step));
-    return {
-      field: clip(steps[0] ?? 'the top level', 100),
-      text: clip([steps.join('.'), message].filter(Boolean).join(': '), 300),
+    const validated = (value: unknown): unknown => (route.schema ? validate(route.schema, value) : value);
+    const source = {
+      body: await validated(payload),
+      attributes: raw.attributes,
+      envelope: raw.envelope,
+      record,
+      context,
     };
-  });
-  const fields = [...new Set(issues.map(({ field }) => field))].join(', ');
-  // Schema libraries quote the value that they refused, and a deeper path may hold the keys of a map.
-  const detail = issues.map(({ text }) => text).join('; ');
-  throw new OnceError('InvalidMessage', `The body does not fit the schema at ${fields}.${envelopeHint(payload)}`, {
-    detail,
-  });
+    const key = keyOf(route, source, payload);
+    const pk = recordKey('consumer', settings.consumer, key);
+    const label = { type, key, pk, fingerprint, parts: { type: wholeType && digest(wholeType), custom, ...parts } };
+    const freshBody = async (): Promise<unknown> => validated(await decode(router, opened.content));
+    return { kind: 'message', label, handler: route.handler, freshBody, ...source };
+  } catch (thrown) {
+    return { kind: 'failed', label: { type }, error: toError(thrown) };
+  }
 }
 
-function keyOf({ key }: MessageOptions, source: KeySource, payload: unknown): string {
+async function open(
+  { settings, router }: Reader,
+  record: SQSRecord,
+  download?: Download,
+): Promise<Unwrapped | 'in S3' | undefined> {
+  const body = exactBody(record);
+  // An extended client may have sent to the queue, or to a topic that wrapped its pointer.
+  const wrapped = pointerIn(body) ? undefined : unwrap(body, router.envelope);
+  const sentPointer = wrapped ? wrapped.content : body;
+  const pointer = pointerIn(sentPointer);
+  if (!pointer) return wrapped;
+  checkBucket(pointer, settings.payloadBuckets);
+  if (!download) return 'in S3';
+  const content = await download(pointer);
+  const unwrapped = wrapped ? { ...wrapped, content } : unwrap(content, router.envelope);
+  if (pointerIn(unwrapped?.content)) throw new OnceError('InvalidMessage', 'The payload in S3 is itself a pointer.');
+  return unwrapped && { ...unwrapped, sentPointer };
+}
+
+/** Each call gives a payload of its own, which the schema and the handler may change in place. */
+async function decode({ format, decode: custom, envelope }: Opening, content: unknown): Promise<unknown> {
+  const isText = typeof content === 'string';
+  if (envelope === 'eventbridge' || envelope === 's3') return copyOfJson(content);
+  if (!custom && format !== 'text')
+    return isText ? parseJson(content, envelope ? "SNS's Message" : 'The body') : copyOfJson(content);
+  if (!isText) {
+    const option = custom ? '`decode`' : "`format: 'text'`";
+    throw invalidSetting(`Another middleware has parsed the body, so ${option} cannot have its text. Remove that one.`);
+  }
+  if (!custom) return content;
+
+  let payload: unknown;
+  try {
+    payload = await custom(content);
+  } catch (thrown) {
+    if (thrown instanceof RetryLater) throw thrown;
+    throw new OnceError('InvalidMessage', 'The body could not be decoded: `decode` threw.', {
+      detail: errorText(toError(thrown)),
+    });
+  }
+  if (!holdsNumber(payload, (value) => Number.isFinite(value) && !isSafeNumber(value))) return payload;
+  const advice = 'Give a bigint or a string. For JSON, use `parseJson` from sqs-once.';
+  throw new OnceError('InvalidMessage', `\`decode\` gave a number past 2^53, which may have been rounded. ${advice}`);
+}
+
+function plainAttributes(attributes: readonly Attribute[]): KeySource['attributes'] {
+  return Object.fromEntries(
+    attributes.map(({ name, type, value }) => [name, isBinary({ type }) ? Buffer.from(value, 'base64') : value]),
+  );
+}
+
+function keyOf({ key }: Route, source: KeySource, payload: unknown): string {
   const unusable = (problem: string, detail?: string): OnceError => {
     const message = `The message has no usable key: \`${clip(String(key).replace(/\s+/g, ' '), 100)}\` ${problem}.`;
     return new OnceError('InvalidMessage', message + envelopeHint(payload), { detail });
@@ -112,7 +150,7 @@ function keyOf({ key }: MessageOptions, source: KeySource, payload: unknown): st
   }
   const text = keyText(value);
   if (text) return text;
-  throw unusable(`gave ${describe(value)}, not a non-empty string or a safe integer`);
+  throw unusable(`gave ${describe(value)}, not a non-empty string or an exact whole number`);
 }
 
 function describe(value: unknown): string {

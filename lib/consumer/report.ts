@@ -14,6 +14,7 @@ export interface MessageOutcome {
   readonly consumer: string;
   readonly messageId: string;
   readonly key?: string;
+  readonly type?: string;
   readonly attempt: number;
   readonly outcome: 'committed' | 'duplicate' | 'ignored' | 'retried' | 'dead-lettered';
   readonly reason?: string;
@@ -33,9 +34,10 @@ export function reportBatch(
   conflicts: number,
 ): void {
   const { consumer, logger } = settings;
-  for (const { record, key, attempt, outcome: decided } of batch) {
+  for (const { record, label, attempt, outcome: decided } of batch) {
     const { kind: outcome, reason, error, delaySeconds }: Reported = decided;
-    const fields = { consumer, messageId: record.messageId, key, attempt, outcome, reason, delaySeconds };
+    const { key, type } = label;
+    const fields = { consumer, messageId: record.messageId, key, type, attempt, outcome, reason, delaySeconds };
     outcomes.publish({ error: error && errorText(error), ...fields } satisfies MessageOutcome);
     if (!error) continue;
     const [level, message] =
@@ -58,6 +60,7 @@ export function reportBatch(
       Duplicate: having('duplicate').length,
       Retried: having('retried').length,
       DeadLettered: having('dead-lettered').length,
+      Ignored: having('ignored').length,
       Conflicts: conflicts,
       ...(Latency.length > 0 && { Latency }),
     },

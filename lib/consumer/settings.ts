@@ -1,7 +1,15 @@
 import type { SQSClient } from '@aws-sdk/client-sqs';
 import { resolveName, resolveStoreSettings, type StoreOptions, type StoreSettings } from '../outbox/settings.js';
 import { defaultSqs, MAX_REQUESTS } from '../support/clients.js';
-import { flag, invalidSetting, oneOf, positiveInteger, positiveNumber, requiredText } from '../support/settings.js';
+import {
+  environment,
+  flag,
+  invalidSetting,
+  oneOf,
+  positiveInteger,
+  positiveNumber,
+  requiredText,
+} from '../support/settings.js';
 import { VARIABLES } from '../support/variables.js';
 import { DEFAULT_BACKOFF, DEFAULT_MAX_ATTEMPTS } from './defaults.js';
 
@@ -20,6 +28,8 @@ export interface TransactionalSqsOptions extends StoreOptions {
   readonly concurrency?: number;
   /** What becomes of a committed key that comes again with another payload. Default `'dead-letter'`. */
   readonly onKeyReuse?: 'dead-letter' | 'ack';
+  /** The S3 buckets, beside `payloadBucket`, that a message may point into. Default: `ONCE_PAYLOAD_BUCKETS`. */
+  readonly payloadBuckets?: readonly string[];
   /** Lets unrelated messages share a transaction: fewer requests, but more write units under contention. */
   readonly pack?: boolean;
 }
@@ -33,15 +43,19 @@ export interface ConsumerSettings extends StoreSettings {
   readonly backoff: { readonly baseSeconds: number; readonly maxSeconds: number };
   readonly concurrency: number;
   readonly acknowledgeReusedKeys: boolean;
+  readonly payloadBuckets: readonly string[];
   readonly pack: boolean;
 }
 
 export function resolveSettings(options: TransactionalSqsOptions): ConsumerSettings {
   const { backoff = {} } = options;
   if (typeof backoff !== 'object') throw invalidSetting('`backoff` must be { baseSeconds, maxSeconds }.');
+  const consumer = resolveName(options.consumer, 'consumer', VARIABLES.consumer);
+  const shared = resolveStoreSettings(options);
   return {
-    consumer: resolveName(options.consumer, 'consumer', VARIABLES.consumer),
-    ...resolveStoreSettings(options),
+    consumer,
+    ...shared,
+    payloadBuckets: resolveBuckets(options.payloadBuckets, shared.payloadBucket),
     sqs: options.sqs ?? defaultSqs(),
     deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),
     maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS, VARIABLES.maxAttempts),
@@ -54,6 +68,12 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
     acknowledgeReusedKeys: oneOf(options.onKeyReuse, 'onKeyReuse', ['dead-letter', 'ack']) === 'ack',
     pack: options.pack === true,
   };
+}
+
+function resolveBuckets(given: readonly string[] | undefined, own: string | undefined): string[] {
+  const names = given ?? environment(VARIABLES.payloadBuckets)?.split(',') ?? [];
+  if (!Array.isArray(names)) throw invalidSetting('`payloadBuckets` must be a list of bucket names.');
+  return [...names, own ?? ''].map((name) => String(name).trim()).filter(Boolean);
 }
 
 function resolveQueueUrl(given: string | undefined): string {

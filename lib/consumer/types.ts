@@ -1,16 +1,13 @@
-import type { Context, SQSRecord } from 'aws-lambda';
+import type { SQSRecord } from 'aws-lambda';
 import type { LimitFunction } from 'p-limit';
 import type { SendBuffer } from '../outbox/send-buffer.js';
 import type { CommittedItem, Item } from '../store/items.js';
 import type { Workspace } from '../transaction/transact.js';
 import type { Outcome } from './outcome.js';
-import type { Reading } from './read.js';
-import type { ConsumerSettings } from './settings.js';
+import type { Label, Reader, Reading } from './read.js';
 
 /** What the messages of one invocation share. */
-export interface Batch {
-  readonly settings: ConsumerSettings;
-  readonly context: Context;
+export interface Batch extends Reader {
   readonly fifo: boolean;
   readonly workspace: Workspace;
   readonly handlerSlots: LimitFunction;
@@ -32,7 +29,7 @@ export interface Delivery {
 export interface Settled {
   readonly record: SQSRecord;
   readonly outcome: Outcome;
-  readonly key?: string;
+  readonly label: Label;
   readonly attempt: number;
   readonly settledAt: number;
 }

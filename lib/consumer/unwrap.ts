@@ -3,21 +3,21 @@ import {
   DETAIL_ID_FIELD,
   type Envelope,
   envelopeOf,
-  isS3TestEvent,
+  isServiceTest,
   s3Records,
   snsAttributes,
 } from '../message/envelopes.js';
-import { isObject, type JsonObject, parseIfJson, parseJson } from '../message/json.js';
+import { isObject, type JsonObject, parseIfJson } from '../message/json.js';
 import { OnceError } from '../support/errors.js';
-import { invalidSetting } from '../support/settings.js';
-
-export type Format = 'json' | 'text';
+import type { EnvelopeFields } from './message.js';
 
 export interface Unwrapped {
-  readonly payload: unknown;
-  /** What is fingerprinted, if more than the payload. */
-  readonly content?: unknown;
+  /** Text that is still to be decoded, unless the envelope or other middleware has parsed it. */
+  readonly content: unknown;
+  readonly envelope: EnvelopeFields;
   readonly attributes: readonly Attribute[];
+  /** The pointer that was sent in the content's place, if that came from S3. */
+  readonly sentPointer?: unknown;
 }
 
 const NAMES: Readonly<Record<Envelope, string>> = {
@@ -26,19 +26,20 @@ const NAMES: Readonly<Record<Envelope, string>> = {
   s3: 'an S3 notification',
 };
 
-/** Resolves to nothing for S3's test event, which is no business event. */
-export function unwrap(body: unknown, format: Format, envelope: Envelope | undefined): Unwrapped | undefined {
-  if (!envelope) {
-    const payload = read(body, format, 'The body');
-    return envelopeOf(payload) === 's3' && isS3TestEvent(payload as JsonObject)
-      ? undefined
-      : { payload, attributes: [] };
-  }
+/** Gives nothing for the message with which an AWS service tests its destination. */
+export function unwrap(body: unknown, envelope: Envelope | undefined): Unwrapped | undefined {
+  if (isServiceTest(body)) return undefined;
+  if (!envelope) return { content: body, envelope: {}, attributes: [] };
+
   const outer = parseIfJson(body);
   const notification = envelopeOf(outer) === 'sns' ? (outer as JsonObject) : undefined;
+  if (isServiceTest(notification?.Message)) return undefined;
   const attributes = notification ? snsAttributes(notification) : [];
-  if (envelope === 'sns' && notification)
-    return { payload: read(notification.Message, format, "SNS's Message"), attributes };
+  if (envelope === 'sns' && notification) {
+    const { Message, MessageId, Timestamp, TopicArn, Subject } = notification;
+    const fields = { id: MessageId, time: Timestamp, topicArn: TopicArn, subject: Subject };
+    return { content: Message, envelope: textFields(fields), attributes };
+  }
 
   // S3 and EventBridge often reach a queue through a topic.
   const event = notification ? parseIfJson(notification.Message) : outer;
@@ -46,12 +47,12 @@ export function unwrap(body: unknown, format: Format, envelope: Envelope | undef
     const rawHint = envelope === 'sns' ? ' With raw message delivery, leave `envelope` out.' : '';
     throw new OnceError('InvalidMessage', `The body is not ${NAMES[envelope]}.${rawHint}${envelopeHint(outer)}`);
   }
-  if (envelope === 'eventbridge') {
-    const payload = withoutOurId(event.detail);
-    // A capture and its refund can have the same detail.
-    return { payload, content: [event.source, event['detail-type'], payload], attributes };
+  if (envelope === 's3') {
+    const content = s3Record(event, typeof body === 'string');
+    return { content, envelope: textFields({ time: content.eventTime }), attributes };
   }
-  return isS3TestEvent(event) ? undefined : { payload: s3Record(event, typeof body === 'string'), attributes };
+  const { id, time, source, 'detail-type': detailType, detail } = event;
+  return { content: withoutOurId(detail), envelope: textFields({ id, time, source, detailType }), attributes };
 }
 
 export function envelopeHint(json: unknown): string {
@@ -59,10 +60,8 @@ export function envelopeHint(json: unknown): string {
   return envelope ? ` It looks like ${NAMES[envelope]}: set \`envelope: '${envelope}'\`.` : '';
 }
 
-function read(text: unknown, format: Format, what: string): unknown {
-  if (format === 'json') return parseJson(text, what);
-  if (typeof text === 'string') return text;
-  throw invalidSetting("Another middleware has parsed the body, so `format: 'text'` cannot give it. Remove that one.");
+function textFields(fields: Partial<Record<keyof EnvelopeFields, unknown>>): EnvelopeFields {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => typeof value === 'string'));
 }
 
 function withoutOurId(detail: unknown): unknown {

@@ -15,7 +15,13 @@ import { isFifo, MAX_MESSAGE_BYTES, messageBytes, sendableJson } from './limits.
 export const FAILURE_VERSION = 1;
 
 export type Reason =
-  'AttemptsExhausted' | 'ConditionFailed' | 'InvalidMessage' | 'InvalidTransaction' | 'KeyReused' | 'PermanentError';
+  | 'AttemptsExhausted'
+  | 'ConditionFailed'
+  | 'InvalidMessage'
+  | 'InvalidTransaction'
+  | 'KeyReused'
+  | 'PermanentError'
+  | 'UnknownType';
 
 /** The JSON in a dead letter's `once.failure` attribute. Times are ISO 8601. */
 export interface Failure {
@@ -27,6 +33,8 @@ export interface Failure {
   readonly consumer: string;
   /** For people; a long key is cut short. `store.pk` is exact. */
   readonly key?: string;
+  /** The type that `byType` found. */
+  readonly type?: string;
   /** The queue's ARN. */
   readonly sourceQueue: string;
   readonly firstSentAt: string;

@@ -7,6 +7,11 @@ export type Envelope = 'sns' | 'eventbridge' | 's3';
 /** EventBridge has no attributes, so our id rides in the detail. */
 export const DETAIL_ID_FIELD = 'onceId';
 
+const SES_TEST = 'Successfully validated SNS topic for Amazon SES event publishing.';
+// These two spare ordinary messages a parse.
+const LONGEST_TEST = 2000;
+const TEST_WORDS = /s3:TestEvent|autoscaling:TEST_|AmazonSnsSubscriptionSucceeded|Successfully validated/;
+
 export function envelopeOf(json: unknown): Envelope | undefined {
   if (!isObject(json)) return undefined;
   if (json.Type === 'Notification' && typeof json.TopicArn === 'string' && 'Message' in json) return 'sns';
@@ -16,7 +21,20 @@ export function envelopeOf(json: unknown): Envelope | undefined {
   return undefined;
 }
 
-export function isS3TestEvent(json: JsonObject): boolean {
+/** Whether this is what S3, SES or Auto Scaling sends to check a new destination. It takes text, or parsed JSON. */
+export function isServiceTest(body: unknown): boolean {
+  if (typeof body === 'string' && (body.length > LONGEST_TEST || !TEST_WORDS.test(body))) return false;
+  if (typeof body === 'string' && body.trim() === SES_TEST) return true;
+  const json = parseIfJson(body);
+  return (
+    isObject(json) &&
+    (isS3TestEvent(json) ||
+      json.Event === 'autoscaling:TEST_NOTIFICATION' ||
+      json.notificationType === 'AmazonSnsSubscriptionSucceeded')
+  );
+}
+
+function isS3TestEvent(json: JsonObject): boolean {
   return json.Event === 's3:TestEvent';
 }
 

@@ -1,10 +1,10 @@
 import { createHash, hash } from 'node:crypto';
 import { isAnyArrayBuffer, isDate, isMap, isSet } from 'node:util/types';
-import { OnceError } from '../support/errors.js';
 import { type Attribute, isBinary } from './attributes.js';
 import type { JsonObject } from './json.js';
+import { checkDepth } from './json.js';
 import { isLongNumber, numberText } from './numbers.js';
-import { SIZE_ATTRIBUTES } from './payloads.js';
+import { isSizeAttribute } from './payloads.js';
 
 /** Digests of what tells two messages apart. They are stored, so each must come out the same in every release. */
 export interface FingerprintParts {
@@ -25,8 +25,6 @@ export interface Fingerprinted {
   readonly parts?: FingerprintParts;
 }
 
-/** Far past any real payload, and well within the stack that a schema or `JSON.stringify` needs. */
-const MAX_DEPTH = 256;
 const HASHED_AT_ONCE = 65_536;
 
 // What tracers and loggers add afresh to each send. Names are compared in lower case, without punctuation.
@@ -64,8 +62,7 @@ function digestWith(value: unknown, spell: typeof numberText): string {
   let text = '';
 
   function write(value: unknown, depth: number): void {
-    if (depth > MAX_DEPTH)
-      throw new OnceError('InvalidMessage', `The body is nested more than ${MAX_DEPTH} levels deep.`);
+    checkDepth(depth);
     if (text.length > HASHED_AT_ONCE) {
       hasher = (hasher ?? createHash('sha256')).update(text);
       text = '';
@@ -110,9 +107,7 @@ function asData(value: object): unknown {
 
 /** Takes the sender's attributes. Undefined if none of them tells messages apart. */
 export function digestOfAttributes(attributes: readonly Attribute[]): string | undefined {
-  const telling = attributes.filter(
-    ({ name }) => !isTracingField(name) && !SIZE_ATTRIBUTES.some((size) => size === name),
-  );
+  const telling = attributes.filter(({ name }) => !isTracingField(name) && !isSizeAttribute(name));
   if (telling.length === 0) return undefined;
   return digest(
     telling

@@ -3,6 +3,9 @@ import { type ExactValue, isLongNumber, jsonNumber } from './numbers.js';
 
 export type JsonObject = Record<string, unknown>;
 
+/** Far past any real payload, and well within the stack that a schema or `JSON.stringify` needs. */
+const MAX_DEPTH = 256;
+
 // A number with an exponent or of 16 characters. Any shorter one survives `JSON.parse`. It may also match in a string.
 const MAY_HOLD_LONG_NUMBER = /(?:^|[:,[])\s*-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][-+]?\d+\s*(?:[,\]}]|$))/;
 const ESCAPE_QUOTE_OR_LONG_NUMBER = /\\.|"|(?<![\d.])-?\d(?:[\d.]{15}|[\d.]{0,14}[eE])[-+\d.eE]*/g;
@@ -19,7 +22,7 @@ export function isPlainObject(value: unknown): value is JsonObject {
 }
 
 /** Keeps every number exact. It passes on what is no longer text: Middy's `event-normalizer` parses bodies in place. */
-export function parseJson(text: unknown, what: string): unknown {
+export function parseJson(text: unknown, what = 'The text'): unknown {
   if (typeof text !== 'string') return text;
   const json = withoutByteOrderMark(text);
   try {
@@ -73,6 +76,19 @@ function withLongNumbers(json: string, rounded: unknown): unknown {
     }
   }
   return root.value;
+}
+
+/** `structuredClone` would turn a `NumberValue` into a plain object. */
+export function copyOfJson(value: unknown, depth = 0): unknown {
+  checkDepth(depth);
+  if (Array.isArray(value)) return value.map((item) => copyOfJson(item, depth + 1));
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, copyOfJson(inner, depth + 1)]));
+}
+
+export function checkDepth(depth: number): void {
+  if (depth > MAX_DEPTH)
+    throw new OnceError('InvalidMessage', `The body is nested more than ${MAX_DEPTH} levels deep.`);
 }
 
 type Replacer = (this: JsonObject, name: string, value: unknown) => unknown;

@@ -25,6 +25,10 @@ export interface Payload extends Pointer {
   readonly etag: string | undefined;
 }
 
+export function isSizeAttribute(name: string): boolean {
+  return SIZE_ATTRIBUTES.some((size) => size === name);
+}
+
 export function pointerText({ bucket, key }: Pointer): string {
   return JSON.stringify([POINTER_CLASSES[0], { s3BucketName: bucket, s3Key: key }]);
 }

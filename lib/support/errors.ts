@@ -26,8 +26,10 @@ export const ERROR_NAMES = [
   'InvalidSettings',
   'InvalidTransaction',
   'KeyReused',
+  'SchemaThrew',
   'SendFailed',
   'UnknownFormat',
+  'UnknownType',
   'WriteRefused',
 ] as const;
 
@@ -38,7 +40,7 @@ interface OnceErrorOptions extends ErrorOptions {
   readonly detail?: string;
 }
 
-const ALWAYS_PERMANENT: readonly ErrorName[] = ['InvalidMessage', 'InvalidTransaction', 'KeyReused'];
+const ALWAYS_PERMANENT: readonly ErrorName[] = ['InvalidMessage', 'InvalidTransaction', 'KeyReused', 'UnknownType'];
 
 /** An error of our own. As with the AWS SDK, callers tell the kinds apart by `name`. */
 export class OnceError extends Error {

@@ -3,16 +3,7 @@ import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { eventBridgeEnvelope, s3Notification, snsEnvelope } from '../support/envelopes.js';
-import { createWorld, credit } from '../support/world.js';
-
-async function consume(bodies, decoding) {
-  const world = await createWorld();
-  const messages = [];
-  await world.sendAll(bodies);
-  await world.poll(world.lambda((message) => messages.push(message), { decoding }));
-  expect(world.queued()).toEqual([]);
-  return { world, messages, bodies: messages.map(({ body }) => body) };
-}
+import { consume, createWorld, credit } from '../support/world.js';
 
 describe('a bad message is a dead letter that names the cause, and its neighbours commit', () => {
   test.each([
@@ -120,5 +111,78 @@ describe('an envelope', () => {
     const testEvent = { Service: 'Amazon S3', Event: 's3:TestEvent', Bucket: 'uploads' };
     const { world, bodies } = await consume([testEvent, snsEnvelope(testEvent)], { envelope: 's3', key: transportId });
     expect([bodies, world.failures()]).toEqual([[], []]);
+  });
+});
+
+describe("a service's own test message is ignored", () => {
+  const s3 = JSON.stringify({ Service: 'Amazon S3', Event: 's3:TestEvent', Bucket: 'uploads' });
+  const ses = 'Successfully validated SNS topic for Amazon SES event publishing.';
+  const sesSubscription = JSON.stringify({ notificationType: 'AmazonSnsSubscriptionSucceeded', message: 'You have…' });
+  const autoScaling = JSON.stringify({ Event: 'autoscaling:TEST_NOTIFICATION' });
+  const tests = [s3, ses, sesSubscription, autoScaling];
+
+  test.each([
+    ['in an SNS envelope', tests.map((text) => snsEnvelope(text)), { envelope: 'sns' }],
+    ['under raw delivery', tests, {}],
+    ['as text', tests, { format: 'text' }],
+  ])('%s', async (_name, sent, decoding) => {
+    const { world, bodies } = await consume(sent, { key: transportId, ...decoding });
+    expect(bodies).toEqual([]);
+    expect(world.failures()).toEqual([]);
+    expect(world.metrics()[0].Ignored).toBe(4);
+  });
+
+  test('but not a message that quotes one', async () => {
+    const { bodies } = await consume([{ id: 'p1', note: `${s3} ${ses}` }]);
+    expect(bodies).toHaveLength(1);
+  });
+});
+
+test('the handler sees the fields of its envelope', async () => {
+  const time = '2026-01-01T00:00:00Z';
+  const sns = await consume([snsEnvelope({ id: 'p1' }, { Subject: 'Paid', Timestamp: time })], { envelope: 'sns' });
+  expect(sns.messages[0].envelope).toEqual({
+    id: 'notification-1',
+    time,
+    subject: 'Paid',
+    topicArn: snsEnvelope('').TopicArn,
+  });
+  const bus = await consume([{ ...eventBridgeEnvelope({ id: 'p1' }), time }], { envelope: 'eventbridge' });
+  expect(bus.messages[0].envelope).toEqual({ id: 'event-1', time, source: 'shop', detailType: 'Paid' });
+});
+
+describe('a schema', () => {
+  test('that rejects for one of three messages runs once for each, and fails that one alone', async () => {
+    const world = await createWorld();
+    const runs = [];
+    const schema = z.object({ id: z.string() }).transform(async (body) => {
+      runs.push(body.id);
+      if (body.id === 'p2') throw new Error('no such customer');
+      return body;
+    });
+    const ids = await world.sendAll([{ id: 'p1' }, { id: 'p2' }, { id: 'p3' }]);
+    expect((await world.poll(world.lambda(credit, { decoding: { schema } }))).failed).toEqual([ids[1]]);
+    expect(runs).toEqual(['p1', 'p2', 'p3']);
+    expect(await world.balance()).toBe(10);
+  });
+
+  const throwing = (value) => {
+    throw new Error(`bad address ${value}`);
+  };
+  test.each([
+    [
+      'throws with a value',
+      z.object({ id: z.string(), to: z.string().transform(throwing) }),
+      { to: 'ann@example.com' },
+    ],
+    ['refuses the key of a map', z.record(z.string(), z.string()), { 'ann@example.com': 1 }],
+    ['refuses an unknown field', v.strictObject({ id: v.string() }), { 'ann@example.com': 1 }],
+  ])('that %s puts it in the dead letter and not in the log', async (_name, schema, more) => {
+    const world = await createWorld();
+    await world.send({ id: 'p1', ...more });
+    await world.poll(world.lambda(credit, { decoding: { schema }, maxAttempts: 1 }));
+    expect(world.failures()[0].errorMessage).toContain('ann@example.com');
+    expect(world.logs()).toMatchObject([{ outcome: 'dead-lettered' }]);
+    expect(world.stdout.join()).not.toContain('ann@');
   });
 });

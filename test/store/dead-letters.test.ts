@@ -25,13 +25,17 @@ const asSent = ({ Body, MessageAttributes, Attributes }) => ({
   MessageSystemAttributes: { AWSTraceHeader: text(Attributes.AWSTraceHeader) },
 });
 
-test("an EventBridge event's record is written as pinned", async () => {
+test("an EventBridge event's record is written as pinned, with the parts of its fingerprint", async () => {
   const world = await createWorld();
   Date.now = () => NOW;
   await world.send(EVENT);
   await world.poll(world.lambda(credit, onBus));
   const { Items } = await world.aws.call('dynamodb', 'Scan', { TableName: 'store' });
-  expect(withoutRandomIds(Items)).toEqual([PINNED.eventRecord]);
+  const parts = {
+    envelope: { S: 'QusmTaKAXm8HLyGN1f5CTOCGh622_Gia4X2fGL5xlnc' },
+    payload: { S: 'Sr4yo_AaIpORMovR7AVCzPMb6OjSzy27mQMiggo_aJE' },
+  };
+  expect(withoutRandomIds(Items)).toEqual([{ ...PINNED.eventRecord, parts: { M: parts } }]);
 });
 
 test('the pinned record makes its event a duplicate, and an event of another type a reused key', async () => {
@@ -45,7 +49,7 @@ test('the pinned record makes its event a duplicate, and an event of another typ
   expect(world.bodies(world.dlqUrl)).toMatchObject([{ 'detail-type': 'Refunded' }]);
 });
 
-test('a dead letter is written as pinned', async () => {
+test('a dead letter is written as pinned, with the parts of its fingerprint', async () => {
   const world = await createWorld({ fifo: true });
   Date.now = () => NOW;
   await world.send('{ "id": "d1", "amount": 7, "note": "é💶" }', {
@@ -57,7 +61,11 @@ test('a dead letter is written as pinned', async () => {
     MessageSystemAttributes: { AWSTraceHeader: text('Root=1-5759e988-bd862e3fe1be46a994272793') },
   });
   await world.poll(world.lambda(() => Promise.reject(new PermanentError('no ledger'))));
-  expect(withoutRandomIds(world.queued(world.dlqUrl).map(asSent))).toEqual([PINNED.deadLetter]);
+  const expected = structuredClone(PINNED.deadLetter);
+  const failure = JSON.parse(expected.MessageAttributes['once.failure'].StringValue);
+  failure.store.parts = { attributes: '2MQzeD7dl_p81XWGtm_lALPlbUw21fs1Ac80CXVVCas' };
+  expected.MessageAttributes['once.failure'].StringValue = JSON.stringify(failure);
+  expect(withoutRandomIds(world.queued(world.dlqUrl).map(asSent))).toEqual([expected]);
 });
 
 /** The pinned messages are older than any retention, hence `--force`. */

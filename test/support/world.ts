@@ -2,7 +2,7 @@ import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import middy from '@middy/core';
 import { eachMessage, sweeperHandler, transactionalSqs } from 'sqs-once';
 import { ServiceError, startLocalAws } from 'sqs-once/testing';
-import { onTestFinished, vi } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { createResources } from './resources.js';
 
 export const lambdaContext = (remainingMs = 60_000) => {
@@ -133,4 +133,14 @@ export async function createWorld({ fifo = false } = {}) {
       world.sent('ChangeMessageVisibilityBatch').flatMap(({ Entries }) => Entries.map((e) => e.VisibilityTimeout)),
   };
   return world;
+}
+
+/** Sends the bodies through a consumer that only looks at them, and expects none to be retried. */
+export async function consume(bodies, decoding = {}) {
+  const world = await createWorld();
+  const messages = [];
+  await world.sendAll(bodies);
+  await world.poll(world.lambda((message) => messages.push(message), { decoding }));
+  expect(world.queued()).toEqual([]);
+  return { world, messages, bodies: messages.map(({ body }) => body) };
 }

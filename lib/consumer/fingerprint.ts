@@ -1,0 +1,62 @@
+import type { Attribute } from '../message/attributes.js';
+import {
+  digestOfAttributes,
+  digestOfValue,
+  digestsOfValue,
+  type Fingerprinted,
+  isTracingField,
+} from '../message/fingerprint.js';
+import { isObject, parseIfJson } from '../message/json.js';
+import { errorText, OnceError, toError } from '../support/errors.js';
+import type { Opening, RawMessage } from './routes.js';
+import type { Unwrapped } from './unwrap.js';
+
+/** What tells this message from another under its key. `docs/formats.md` has the rules, which must never change. */
+export function fingerprintOf(
+  opening: Opening,
+  unwrapped: Unwrapped,
+  payload: unknown,
+  attributes: readonly Attribute[],
+): Fingerprinted {
+  const { topicArn, subject = null, source, detailType } = unwrapped.envelope;
+  const type = topicArn === undefined ? source !== undefined && [source, detailType] : [topicArn, subject];
+  const { exact, rounded } = digestsOfValue(source === undefined ? payload : withoutTracing(payload));
+  const sent = asSent(opening, unwrapped, payload);
+  const fingerprint = sent === payload ? rounded : digestsOfValue(sent).rounded;
+  const parts = {
+    payload: exact === fingerprint ? undefined : exact,
+    envelope: type ? digestOfValue(type) : undefined,
+    attributes: digestOfAttributes(attributes),
+  };
+  return { fingerprint, parts };
+}
+
+/** What a record without `parts` was fingerprinted by: nothing fetched, decoded or left out. */
+function asSent({ decode, format }: Opening, { content, envelope, sentPointer }: Unwrapped, payload: unknown): unknown {
+  if (sentPointer) return decode || format === 'text' ? sentPointer : parseIfJson(sentPointer);
+  if (envelope.source !== undefined) return [envelope.source, envelope.detailType, payload];
+  return decode ? content : payload;
+}
+
+/** EventBridge has no attributes, so tracers write into the detail. */
+function withoutTracing(detail: unknown): unknown {
+  return isObject(detail)
+    ? Object.fromEntries(Object.entries(detail).filter(([name]) => !isTracingField(name)))
+    : detail;
+}
+
+/** A misspelt field gives `undefined` for every message, which would make each a duplicate of the first. */
+export async function customFingerprint(
+  choose: (message: RawMessage) => unknown,
+  message: RawMessage,
+): Promise<string> {
+  let detail: string | undefined;
+  try {
+    const value = await choose(message);
+    if (value !== undefined) return digestOfValue(value);
+  } catch (thrown) {
+    detail = errorText(toError(thrown));
+  }
+  const problem = detail ? 'threw' : 'gave undefined';
+  throw new OnceError('InvalidMessage', `The message has no fingerprint: \`fingerprint\` ${problem}.`, { detail });
+}

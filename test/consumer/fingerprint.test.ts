@@ -1,0 +1,146 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { eachMessage, parseJson, RetryLater } from 'sqs-once';
+import { describe, expect, test } from 'vitest';
+import { eventBridgeEnvelope, snsEnvelope } from '../support/envelopes.js';
+import { consume, createWorld, credit } from '../support/world.js';
+
+const ORDER = { id: 'o1' };
+const attributes = (values) => ({
+  MessageAttributes: Object.fromEntries(
+    Object.entries(values).map(([name, StringValue]) => [name, { DataType: 'String', StringValue }]),
+  ),
+});
+const snsAttribute = (Value) => ({ MessageAttributes: { kind: { Type: 'String', Value } } });
+const sns = { envelope: 'sns' };
+const bus = { envelope: 'eventbridge' };
+
+/** Commits the first message, then delivers the second. Resolves to what the DLQ says of that one. */
+async function second([firstBody, firstMore], [body, more], decoding, laterDecoding = decoding) {
+  const world = await createWorld();
+  await world.send(firstBody, firstMore);
+  await world.poll(world.lambda(credit, { decoding }));
+  await world.send(body, more);
+  await world.poll(world.lambda(credit, { decoding: laterDecoding }));
+  expect(await world.balance()).toBe(5);
+  expect(world.queued()).toEqual([]);
+  return world.failures().map(({ reason, errorMessage }) => `${reason}: ${errorMessage}`)[0] ?? 'duplicate';
+}
+
+test.each([
+  ['payload', [ORDER], [{ ...ORDER, refund: true }], {}],
+  ['envelope', [snsEnvelope(ORDER, { Subject: 'Captured' })], [snsEnvelope(ORDER, { Subject: 'Refunded' })], sns],
+  ['envelope', [snsEnvelope(ORDER)], [snsEnvelope(ORDER, { TopicArn: 'arn:aws:sns:us-east-1:0:refunds' })], sns],
+  ['envelope', [eventBridgeEnvelope(ORDER)], [{ ...eventBridgeEnvelope(ORDER), source: 'bank' }], bus],
+  ['set of attributes', [ORDER, attributes({ kind: 'capture' })], [ORDER, attributes({ kind: 'refund' })], {}],
+  ['set of attributes', [ORDER], [ORDER, attributes({ kind: 'refund' })], {}],
+  [
+    'set of attributes',
+    [snsEnvelope(ORDER, snsAttribute('capture'))],
+    [snsEnvelope(ORDER, snsAttribute('refund'))],
+    sns,
+  ],
+  [
+    'payload',
+    [eventBridgeEnvelope({ ...ORDER, in: { correlationId: 1 } })],
+    [eventBridgeEnvelope({ ...ORDER, in: { correlationId: 2 } })],
+    bus,
+  ],
+])('another %s under one key is KeyReused, which says so (%#)', async (part, first, other, decoding) => {
+  expect(await second(first, other, decoding)).toMatch(new RegExp(`^KeyReused: .* with another ${part}[. ]`));
+});
+
+describe('a resend is a duplicate', () => {
+  const FIELDS = [
+    'traceparent',
+    'tracestate',
+    'baggage',
+    '_datadog',
+    'correlationId',
+    'X-Correlation-ID',
+    'x-b3-traceid',
+    'sentry-trace',
+  ];
+  const tracing = (value) => Object.fromEntries(FIELDS.map((name) => [name, value]));
+
+  test('with other tracing attributes, and with ours', async () => {
+    const later = attributes({ ...tracing('2'), tenant: 'a', 'once.id': 'x' });
+    expect(await second([ORDER, attributes({ tenant: 'a', ...tracing('1') })], [ORDER, later], {})).toBe('duplicate');
+  });
+
+  test('with other tracing fields at the top of its EventBridge detail', async () => {
+    const [first, other] = ['1', '2'].map((id) => [eventBridgeEnvelope({ ...ORDER, ...tracing({ id }) }, id)]);
+    expect(await second(first, other, bus)).toBe('duplicate');
+  });
+});
+
+describe('`decode`', () => {
+  const decode = async (text) => parseJson(gunzipSync(Buffer.from(text, 'base64')).toString());
+  const gzipped = (value, time) => {
+    const bytes = gzipSync(JSON.stringify(value));
+    bytes.writeUInt32LE(time, 4);
+    return bytes.toString('base64');
+  };
+
+  test('makes the same JSON, gzipped at two times, a duplicate, inside SNS too', async () => {
+    expect(await second([gzipped(ORDER, 1)], [gzipped(ORDER, 2)], { decode })).toBe('duplicate');
+    expect(await second([snsEnvelope(gzipped(ORDER, 1))], [snsEnvelope(gzipped(ORDER, 2))], { decode, ...sns })).toBe(
+      'duplicate',
+    );
+  });
+
+  test('that throws dead-letters at once, and keeps its text out of the log', async () => {
+    const { world } = await consume([gzipped(ORDER, 1).slice(0, 20)], { decode });
+    expect(world.failures()).toMatchObject([
+      { reason: 'InvalidMessage', attempts: 1, errorMessage: expect.stringContaining('end of file') },
+    ]);
+    expect(world.logs()[0].errorMessage).toBe('The body could not be decoded: `decode` threw.');
+  });
+
+  test('that throws RetryLater is retried then', async () => {
+    const world = await createWorld();
+    await world.send('x');
+    await world.poll(world.lambda(credit, { decoding: { decode: () => Promise.reject(new RetryLater(70)) } }));
+    expect(world.delays()).toEqual([70]);
+  });
+
+  test.each([
+    ['bytes', (text) => Buffer.from(text)],
+    ['a date', (text) => new Date(Number(text))],
+    ['a map', (text) => new Map([['n', text]])],
+    ['a set', (text) => new Set([text])],
+    ['a bigint', BigInt],
+    ['a URL', (text) => new URL(`http://localhost/${text}`)],
+  ])('may give %s, and its content counts', async (_name, make) => {
+    const decoding = { decode: (text) => ({ ...ORDER, value: make(text) }) };
+    expect(await second(['1'], ['2'], decoding)).toMatch(/^KeyReused/);
+  });
+
+  test.each([
+    [{ format: 'text' }, 'takes the place of `format`'],
+    [bus, 'no text to `decode`'],
+  ])('is refused beside %j', (options, cause) => {
+    expect(() => eachMessage({ key: () => 1, decode, ...options }, credit)).toThrow(cause);
+  });
+});
+
+describe('`fingerprint`', () => {
+  const chosen = { fingerprint: async ({ body }) => body.cents };
+  const payment = (cents, sentAt) => [{ ...ORDER, cents, sentAt }, attributes({ sentAt })];
+
+  test('alone decides what must match', async () => {
+    expect(await second(payment(5, '1'), payment(5, '2'), chosen)).toBe('duplicate');
+    expect(await second(payment(5, '1'), payment(6, '1'), chosen)).toMatch(/KeyReused.*another fingerprint/);
+  });
+
+  test('leaves a key that was committed without it to the default rule', async () => {
+    expect(await second(payment(5, '1'), payment(5, '1'), {}, chosen)).toBe('duplicate');
+    expect(await second(payment(5, '1'), payment(6, '1'), {}, chosen)).toMatch(/^KeyReused/);
+  });
+
+  test('that gives nothing is a dead letter, not a match for everything', async () => {
+    const { world } = await consume([ORDER], chosen);
+    expect(world.failures()).toMatchObject([
+      { reason: 'InvalidMessage', errorMessage: expect.stringContaining('gave undefined') },
+    ]);
+  });
+});

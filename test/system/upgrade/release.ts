@@ -1,0 +1,18 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+
+const root = join(import.meta.dirname, '../../..');
+const COMMITS = { '0.1.0': 'b784d4b' };
+
+/** Unpacks an earlier release's source from git's history, and gives its folder. */
+export function unpackRelease(version) {
+  const folder = join(root, '.cache', `release-${version}`);
+  mkdirSync(folder, { recursive: true });
+  const input = execFileSync('git', ['archive', COMMITS[version], 'lib', 'infra', 'handlers', 'docs'], {
+    cwd: root,
+    maxBuffer: 2 ** 26,
+  });
+  execFileSync('tar', ['-x', '-C', folder], { input });
+  return folder;
+}
