@@ -26,9 +26,10 @@ export function resolveTarget(scope: Construct, name: string, destination: Desti
   return target;
 }
 
+/** A sender reads the attributes of a queue or topic to learn its size limit. */
 export function grantSendToQueue(queue: IQueue, grantee: IGrantable): Grant {
   const keyActions = ['kms:Decrypt', 'kms:GenerateDataKey'];
-  return QueueGrants.fromQueue(queue).actions(grantee, ['sqs:SendMessage'], { keyActions });
+  return QueueGrants.fromQueue(queue).actions(grantee, ['sqs:SendMessage', 'sqs:GetQueueAttributes'], { keyActions });
 }
 
 function targetOf(scope: Construct, label: string, destination: Destination): Target {
@@ -45,7 +46,7 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
       resource: destination,
       arn: destination.topicArn,
       address: { topicArn: destination.topicArn, maxBytes: sizeLimit(destination) },
-      grantSend: (grantee) => TopicGrants.fromTopic(destination).publish(grantee),
+      grantSend: (grantee) => grantPublish(destination, grantee),
     };
   }
   const { eventBus, source, detailType } = destination;
@@ -68,6 +69,11 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
 function sizeLimit({ node: { defaultChild } }: IQueue | ITopic): number | undefined {
   const isOwned = CfnQueue.isCfnQueue(defaultChild) || CfnTopic.isCfnTopic(defaultChild);
   return isOwned ? defaultChild.maximumMessageSize : undefined;
+}
+
+function grantPublish(topic: ITopic, grantee: IGrantable): void {
+  const keyActions = ['kms:Decrypt', 'kms:GenerateDataKey*'];
+  TopicGrants.fromTopic(topic).actions(grantee, ['sns:Publish', 'sns:GetTopicAttributes'], { keyActions });
 }
 
 function grantPutEvents(eventBus: IEventBus, grantee: IGrantable): void {

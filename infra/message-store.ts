@@ -3,24 +3,32 @@ import type { Alarm, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { AttributeType, BillingMode, ProjectionType, Table, TableEncryption } from 'aws-cdk-lib/aws-dynamodb';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
+import type { Bucket } from 'aws-cdk-lib/aws-s3';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
+import { DEFAULT_RETENTION_SECONDS } from '../lib/store/items.js';
 import { DUE_INDEX } from '../lib/store/keys.js';
 import { VARIABLES } from '../lib/support/variables.js';
 import { sweeperCode } from './bundled-code.js';
 import { type FunctionSettings, withDefaults } from './function-defaults.js';
 import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
+import { createPayloadBucket, grantWritePayloads } from './payloads.js';
 import { noSuccessfulRun, runEveryMinute, SCHEDULED_TIMEOUT } from './schedule.js';
 import { grantQueryDue, grantTable, TABLE_ACTIONS } from './table-grants.js';
 
 export interface MessageStoreProps {
   /**
-   * Encrypts the table, which holds outgoing messages until they are sent.
-   * @default - a key that DynamoDB owns
+   * Creates a bucket for the bodies of messages that are too large for the outbox or their destination.
+   * @default false
+   */
+  readonly payloads?: boolean;
+  /**
+   * Encrypts the table, which holds outgoing messages until they are sent, and the bucket.
+   * @default - keys that DynamoDB and S3 own
    */
   readonly encryptionKey?: IKey;
   /**
-   * What happens to the table when it leaves the stack. A new, empty table lets old messages be applied again.
+   * What happens to the table and the bucket when they leave the stack. A new, empty table lets old messages be applied again.
    * @default RemovalPolicy.RETAIN
    */
   readonly removalPolicy?: RemovalPolicy;
@@ -41,16 +49,26 @@ export interface MessageStoreProps {
 /** The table of dedup records, outgoing messages and half messages, and the sweeper that sends what is overdue. */
 export class MessageStore extends Construct {
   readonly table: Table;
+  /** With `payloads` only. */
+  readonly payloadBucket: Bucket | undefined;
   readonly sweeper: LambdaFunction;
   readonly removalPolicy: RemovalPolicy;
   readonly alarmTopic: ITopic | undefined;
   readonly alarms: { readonly oldestUnsent: Alarm; readonly sweeperFailing: Alarm };
+  private longestRetentionSeconds = DEFAULT_RETENTION_SECONDS;
 
   constructor(scope: Construct, id: string, props: MessageStoreProps = {}) {
     super(scope, id);
     this.removalPolicy = props.removalPolicy ?? RemovalPolicy.RETAIN;
     this.alarmTopic = props.alarmTopic;
     this.table = this.createTable(props.encryptionKey);
+    this.payloadBucket = props.payloads
+      ? createPayloadBucket(this, {
+          encryptionKey: props.encryptionKey,
+          removalPolicy: this.removalPolicy,
+          messageSeconds: () => this.longestRetentionSeconds,
+        })
+      : undefined;
     this.sweeper = this.createSweeper(props.sweeperProps);
     this.alarms = {
       oldestUnsent: createAlarm(this, 'OldestUnsent', this.alarmTopic, {
@@ -72,6 +90,11 @@ export class MessageStore extends Construct {
   /** The sum by default; for `OldestUnsentSeconds`, the maximum. */
   metric(name: 'Sent' | 'SendFailures' | 'OldestUnsentSeconds', options?: MetricOptions): Metric {
     return runtimeMetric({ Store: this.table.tableName }, name, options);
+  }
+
+  /** Keeps payloads for a consumer whose dedup records live this long. A `TransactionalConsumer` calls it itself. */
+  keepPayloadsFor(retention: Duration): void {
+    this.longestRetentionSeconds = Math.max(this.longestRetentionSeconds, retention.toSeconds());
   }
 
   private createTable(encryptionKey: IKey | undefined): Table {
@@ -103,6 +126,10 @@ export class MessageStore extends Construct {
     sweeper.role?.applyRemovalPolicy(this.removalPolicy);
     grantTable(this.table, sweeper, TABLE_ACTIONS.sweep);
     grantQueryDue(this.table, sweeper);
+    if (this.payloadBucket) {
+      sweeper.addEnvironment(VARIABLES.payloadBucket, this.payloadBucket.bucketName);
+      grantWritePayloads(this.payloadBucket, sweeper);
+    }
     runEveryMinute(this, sweeper);
     return sweeper;
   }

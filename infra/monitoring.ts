@@ -46,7 +46,7 @@ export function createAlarm(scope: Construct, id: string, topic: ITopic | undefi
 }
 
 /** The `sqs-once` command finds a stack's parts by parsing its outputs' values. */
-export function describeForTools(scope: Construct, sqsOnce: string, facts: Record<string, string | number>): void {
+export function describeForTools(scope: Construct, sqsOnce: string, facts: object): void {
   new CfnOutput(scope, 'Manifest', {
     description: `The ${sqsOnce}, for the sqs-once command`,
     value: Stack.of(scope).toJsonString({ sqsOnce, ...facts }),

@@ -12,8 +12,9 @@ import type { Target } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { othersInApp, refuse } from './refusals.js';
 
-// A role's inline policies share 10,240 characters, and one of these statements takes up to about 235.
-const MOST_STATEMENTS = 40;
+// A role's inline policies share 10,240 characters, and one of these statements takes up to about 260.
+const MOST_STATEMENTS = 36;
+const PAYLOAD_STATEMENTS = 2;
 
 /**
  * Lets a store's sweeper send to one destination.
@@ -64,11 +65,12 @@ export function grantSweeper(scope: Construct, store: MessageStore, target: Targ
   const statements = [access, ...othersInApp(access, SweeperAccess).filter((other) => other.store === store)]
     .map(({ document }) => document.statementCount)
     .reduce((sum, count) => sum + count);
-  if (statements > MOST_STATEMENTS) {
+  const room = MOST_STATEMENTS - (store.payloadBucket ? PAYLOAD_STATEMENTS : 0);
+  if (statements > room) {
     refuse(
       scope,
       `The sweeper of ${store.node.path} would need ${statements} grants for destinations and their keys, and its ` +
-        `role has room for ${MOST_STATEMENTS}. Give new consumers and producers a second MessageStore.`,
+        `role has room for ${room}. Give new consumers and producers a second MessageStore.`,
     );
   }
 }

@@ -6,6 +6,7 @@ import type { Construct } from 'constructs';
 import { VARIABLE_PREFIX, VARIABLES } from '../lib/support/variables.js';
 import { type Destination, resolveTarget, type Target } from './destinations.js';
 import type { MessageStore } from './message-store.js';
+import { grantWritePayloads } from './payloads.js';
 import { checkSame, refuse } from './refusals.js';
 import { grantSweeper } from './sweeper-access.js';
 import { grantTable, TABLE_ACTIONS } from './table-grants.js';
@@ -64,6 +65,7 @@ export class TransactionAccess {
       ...Object.fromEntries(Object.entries(tables).map(([variable, table]) => [variable, table.tableName])),
       ...settings,
       [VARIABLES.tableName]: store.table.tableName,
+      ...(store.payloadBucket && { [VARIABLES.payloadBucket]: store.payloadBucket.bucketName }),
       [VARIABLES.destinations]: Stack.of(scope).toJsonString(
         Object.fromEntries(targets.map(([name, target]) => [name, target.address])),
       ),
@@ -73,6 +75,7 @@ export class TransactionAccess {
   grant(grantee: IGrantable): Grant {
     for (const table of this.tables) grantTable(table, grantee, TABLE_ACTIONS.business);
     for (const target of this.targets) target.grantSend(grantee);
+    if (this.store.payloadBucket) grantWritePayloads(this.store.payloadBucket, grantee);
     return grantTable(this.store.table, grantee, TABLE_ACTIONS.store);
   }
 

@@ -2,6 +2,7 @@ import { Duration, Stack } from 'aws-cdk-lib';
 import type { Dashboard, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { Grant, type IGrantable, type IPrincipal } from 'aws-cdk-lib/aws-iam';
 import type { EventSourceMapping } from 'aws-cdk-lib/aws-lambda';
+import type { IBucket } from 'aws-cdk-lib/aws-s3';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { VARIABLES } from '../lib/support/variables.js';
@@ -18,6 +19,7 @@ import { provideQueues, type QueueingProps } from './consumer-queues.js';
 import { grantSendToQueue } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { describeForTools, runtimeMetric } from './monitoring.js';
+import { grantReadPayloads } from './payloads.js';
 import { checkName, othersInApp, refuse } from './refusals.js';
 import { grantTable, TABLE_ACTIONS } from './table-grants.js';
 import { TransactionAccess, type TransactionProps } from './transaction-access.js';
@@ -32,6 +34,11 @@ export interface TransactionalConsumerProps extends TransactionProps, QueueingPr
    * @default Duration.days(30)
    */
   readonly replayWindow?: Duration;
+  /**
+   * The buckets, besides the store's, into which a message may point for its body. Grants reading them.
+   * @default - none
+   */
+  readonly payloadBuckets?: readonly IBucket[];
   /** Further props of the function, such as `memorySize`, `environment`, `vpc` and `bundling`. */
   readonly functionProps?: Omit<BundledFunctionOptions, 'timeout'>;
 }
@@ -51,6 +58,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
   readonly alarms: ConsumerAlarms;
   readonly dashboard: Dashboard | undefined;
   readonly grantPrincipal: IPrincipal;
+  private readonly payloadBuckets: readonly IBucket[];
 
   constructor(scope: Construct, id: string, props: TransactionalConsumerProps) {
     super(scope, id);
@@ -68,6 +76,9 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     this.deadLetterQueue = queues.deadLetterQueue;
     const retentionSeconds = queues.retentionSeconds + replayWindow.plus(RETENTION_MARGIN).toSeconds();
     this.retention = Duration.seconds(retentionSeconds);
+    store.keepPayloadsFor(this.retention);
+    const otherBuckets = props.payloadBuckets ?? [];
+    this.payloadBuckets = [...new Set([store.payloadBucket ?? [], otherBuckets].flat())];
 
     const access = new TransactionAccess(this, props, {
       [VARIABLES.consumer]: consumerName,
@@ -75,6 +86,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       [VARIABLES.maxAttempts]: String(limits.maxAttempts),
       [VARIABLES.retentionSeconds]: String(retentionSeconds),
       [VARIABLES.partialResponses]: 'true',
+      ...(otherBuckets.length > 0 && { [VARIABLES.payloadBuckets]: namesOf(otherBuckets).join(',') }),
     });
     const timeout = Duration.seconds(limits.timeoutSeconds);
     this.function = new BundledFunction(this, 'Function', { ...functionProps, entry: props.entry, timeout });
@@ -82,6 +94,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     access.connect(this.function, functionProps?.environment);
     this.queue.grantConsumeMessages(this.function);
     grantSendToQueue(this.deadLetterQueue, this.function);
+    for (const bucket of this.payloadBuckets) grantReadPayloads(bucket, this.function);
     this.mapping = this.function.addEventSourceMapping('Mapping', {
       eventSourceArn: this.queue.queueArn,
       reportBatchItemFailures: true,
@@ -99,6 +112,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       deadLetterQueueUrl: this.deadLetterQueue.queueUrl,
       tableName: store.table.tableName,
       retentionSeconds,
+      ...(this.payloadBuckets.length > 0 && { payloadBuckets: namesOf(this.payloadBuckets) }),
     });
   }
 
@@ -123,6 +137,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       resourceArns: [Stack.of(this).stackId],
     });
     grantTable(this.store.table, grantee, TABLE_ACTIONS.inspect);
+    for (const bucket of this.payloadBuckets) grantReadPayloads(bucket, grantee);
     this.deadLetterQueue.grant(grantee, 'sqs:ListDeadLetterSourceQueues');
     return this.deadLetterQueue.grantConsumeMessages(grantee).combine(this.grantSendMessages(grantee));
   }
@@ -145,4 +160,8 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       }
     }
   }
+}
+
+function namesOf(buckets: readonly IBucket[]): string[] {
+  return buckets.map(({ bucketName }) => bucketName);
 }

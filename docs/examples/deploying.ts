@@ -2,6 +2,7 @@ import { Duration, Stack } from 'aws-cdk-lib';
 import { AttributeType, TableV2 } from 'aws-cdk-lib/aws-dynamodb';
 import { EventBus } from 'aws-cdk-lib/aws-events';
 import { Key } from 'aws-cdk-lib/aws-kms';
+import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
@@ -55,6 +56,19 @@ export class OrdersStack extends Stack {
       },
       store,
       destinations: { orders: orders.queue },
+    });
+  }
+}
+
+export class ImportsStack extends Stack {
+  constructor(scope: Construct, id: string) {
+    super(scope, id);
+    const store = new MessageStore(this, 'Store', { payloads: true });
+    new TransactionalConsumer(this, 'Imports', {
+      consumerName: 'imports',
+      entry: 'handlers/shop/orders.ts',
+      store,
+      payloadBuckets: [Bucket.fromBucketName(this, 'Partner', 'partner-uploads')],
     });
   }
 }

@@ -1,7 +1,7 @@
 import { Stack } from 'aws-cdk-lib';
 import { CfnQueue } from 'aws-cdk-lib/aws-sqs';
 import { expect, it } from 'vitest';
-import { OrdersStack, PaymentsStack } from '../../docs/examples/deploying.js';
+import { ImportsStack, OrdersStack, PaymentsStack } from '../../docs/examples/deploying.js';
 import { ServiceStack } from '../../infra/shop/service-stack.js';
 import { StateStack } from '../../infra/shop/state-stack.js';
 import { templateOf, unbundledApp } from './support.js';
@@ -41,9 +41,10 @@ it("passes CDK's validation with the manual's stacks, which a bad resource does 
     const app = unbundledApp();
     new PaymentsStack(app, 'Payments');
     new OrdersStack(app, 'Orders');
+    new ImportsStack(app, 'Imports');
     spoil?.(new Stack(app, 'Bad'));
     return app;
   };
-  expect(appWith().synth().stacks).toHaveLength(2);
+  expect(appWith().synth().stacks).toHaveLength(3);
   expect(() => appWith((stack) => new CfnQueue(stack, 'Queue', { delaySeconds: 901 })).synth()).toThrow(/901/);
 });

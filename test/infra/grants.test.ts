@@ -22,6 +22,7 @@ import {
 const actions = (service, names) => names.split(' ').map((name) => `${service}:${name}`);
 const BUSINESS = actions('dynamodb', 'ConditionCheckItem DeleteItem DescribeTable GetItem PutItem UpdateItem');
 const CONSUME = actions('sqs', 'ChangeMessageVisibility DeleteMessage GetQueueAttributes GetQueueUrl ReceiveMessage');
+const SEND = actions('sqs', 'GetQueueAttributes SendMessage');
 const TABLE_KEY = actions('kms', 'Decrypt DescribeKey Encrypt GenerateDataKey');
 
 describe('a consumer with a destination of each kind', () => {
@@ -41,8 +42,8 @@ describe('a consumer with a destination of each kind', () => {
   const withOwnRole = consumer({ consumerName: 'own', functionProps: { role: ownRole } }, stack, 'WithOwnRole');
   const seen = (token) => seenFrom(stack, token);
   const sending = () => ({
-    [seen(queue.queueArn)]: ['sqs:SendMessage'],
-    [seen(topic.topicArn)]: ['sns:Publish'],
+    [seen(queue.queueArn)]: SEND,
+    [seen(topic.topicArn)]: ['sns:GetTopicAttributes', 'sns:Publish'],
     [seen(eventBus.eventBusArn)]: ['events:DescribeEventBus', 'events:PutEvents'],
   });
 
@@ -62,7 +63,7 @@ describe('a consumer with a destination of each kind', () => {
       [seen(legacy.tableArn)]: BUSINESS,
       [seen(store.table.tableArn)]: actions('dynamodb', 'BatchGetItem GetItem PutItem UpdateItem'),
       [seen(payments.queue.queueArn)]: CONSUME,
-      [seen(payments.deadLetterQueue.queueArn)]: ['sqs:SendMessage'],
+      [seen(payments.deadLetterQueue.queueArn)]: SEND,
     });
   });
 
