@@ -1,24 +1,35 @@
 import middy from '@middy/core';
-import { eachMessage, transactionalSqs } from 'sqs-once';
-import { Order } from './messages.js';
+import { byType, eachMessage, transactionalSqs } from 'sqs-once';
+import { Delivery, Order } from './messages.js';
 
+const placeOrder = eachMessage({ schema: Order, key: ({ body }) => body.orderId }, ({ body }, tx) => {
+  const { orderId, accountId, sku, quantity, cents } = body;
+  tx.update(
+    {
+      TableName: process.env.STOCK_TABLE,
+      Key: { id: sku },
+      UpdateExpression: 'SET available = available - :quantity',
+      ConditionExpression: 'available >= :quantity',
+      ExpressionAttributeValues: { ':quantity': quantity },
+    },
+    { onConditionFailed: 'dead-letter' },
+  );
+  tx.put({ TableName: process.env.ORDERS_TABLE, Item: { id: orderId, accountId, sku, quantity, cents } });
+  const payment = { paymentId: `pay-${orderId}`, accountId, cents, currency: 'EUR' };
+  tx.publish('payments', payment, { groupId: encodeURIComponent(accountId) });
+});
+
+// The routes share one dedup scope, so the prefix keeps a delivery's id apart from an order's.
+const restock = eachMessage({ schema: Delivery, key: ({ body }) => `delivery#${body.deliveryId}` }, ({ body }, tx) => {
+  tx.add({ TableName: process.env.STOCK_TABLE, Key: { id: body.sku }, Add: { available: body.quantity } });
+});
+
+// The warehouse names the type of its messages. The checkout sends only orders, and names none.
 export const handler = middy()
   .use(transactionalSqs())
   .handler(
-    eachMessage({ schema: Order, key: ({ body }) => body.orderId }, ({ body }, tx) => {
-      const { orderId, accountId, sku, quantity, cents } = body;
-      tx.update(
-        {
-          TableName: process.env.STOCK_TABLE,
-          Key: { id: sku },
-          UpdateExpression: 'SET available = available - :quantity',
-          ConditionExpression: 'available >= :quantity',
-          ExpressionAttributeValues: { ':quantity': quantity },
-        },
-        { onConditionFailed: 'dead-letter' },
-      );
-      tx.put({ TableName: process.env.ORDERS_TABLE, Item: { id: orderId, accountId, sku, quantity, cents } });
-      const payment = { paymentId: `pay-${orderId}`, accountId, cents, currency: 'EUR' };
-      tx.publish('payments', payment, { groupId: encodeURIComponent(accountId) });
-    }),
+    byType(
+      { type: ({ body }) => body?.type ?? 'order.placed' },
+      { 'order.placed': placeOrder, 'stock.delivered': restock, 'stock.counted': 'ignore' },
+    ),
   );

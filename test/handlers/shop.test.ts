@@ -61,6 +61,19 @@ describe('the shop', () => {
     expect(await app.items('ACCOUNTS_TABLE')).toEqual([{ id: 'zoë', balance: 1000 }]);
   });
 
+  test("takes the warehouse's messages on the queue of orders, each by its type", async () => {
+    const delivery = { type: 'stock.delivered', deliveryId: 'o1', sku: 'tea', quantity: 10 };
+    const outcomes = [];
+    for (const body of [order('o1'), delivery, delivery, { type: 'stock.counted' }, { type: 'stock.lost' }]) {
+      await app.send('orders', body);
+      outcomes.push((await app.drain())[0].outcome);
+    }
+
+    expect(outcomes).toEqual(['committed', 'committed', 'duplicate', 'ignored', 'dead-lettered']);
+    expect(app.deadLetters('orders')).toMatchObject([{ failure: { reason: 'UnknownType' } }]);
+    expect(await app.items('STOCK_TABLE')).toEqual([{ id: 'tea', available: 13 }]);
+  });
+
   test("dead-letters a foreign currency, and applies the account's other payments in order", async () => {
     for (const body of [payment('p1'), payment('p2', 'USD'), payment('p3')]) await app.send('payments', body);
     await app.drain();
