@@ -1,13 +1,11 @@
+import { isObject, parseIfJson } from '../../message/json.js';
+import { isLongNumber, numberText } from '../../message/numbers.js';
 import { ServiceError } from './errors.js';
 import type { Wire } from './types.js';
 
 export function parseJsonObject(text: string): Wire | undefined {
-  try {
-    const value = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = parseIfJson(text);
+  return isObject(value) ? value : undefined;
 }
 
 /** Only exact values are matched, so any other operator is refused rather than left to match nothing. */
@@ -33,12 +31,12 @@ function checkFields(pattern: Wire): void {
 
 export function matches(pattern: Wire, value: unknown): boolean {
   if (Array.isArray(value)) return value.some((element) => matches(pattern, element));
-  if (Array.isArray(pattern)) return pattern.includes(value);
+  if (Array.isArray(pattern)) return pattern.some((wanted) => equals(wanted, value));
   return isObject(value) && Object.entries(pattern).every(([field, rule]) => matches(rule, value[field]));
 }
 
-function isObject(value: unknown): value is Wire {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+function equals(left: unknown, right: unknown): boolean {
+  return isLongNumber(left) && isLongNumber(right) ? numberText(left) === numberText(right) : left === right;
 }
 
 function refusal(reason: string): ServiceError {

@@ -32,6 +32,12 @@ export function toXml(value: unknown): string {
   }
   return Object.entries(value)
     .filter(([, child]) => child !== undefined)
-    .map(([name, child]) => `<${name}>${toXml(child)}</${name}>`)
+    .map(([name, child]) => `<${name}>${name === 'Attributes' ? mapToXml(child) : toXml(child)}</${name}>`)
+    .join('');
+}
+
+function mapToXml(map: Wire): string {
+  return Object.entries(map)
+    .map(([key, value]) => toXml({ entry: { key, value } }))
     .join('');
 }

@@ -78,6 +78,10 @@ export function servicesAt(endpoint: string): LocalServices & { send: Send } {
       [...findQueue(world, queueUrl).messages.values()].map((message) =>
         copy({ ...describeMessage(message), visibleAt: message.visibleAt }),
       ),
+    peekObject(bucket, key) {
+      const object = world.state.buckets.get(bucket)?.get(key);
+      return object && Buffer.from(object.Body, 'base64');
+    },
     registerStack(name, outputs) {
       world.state.stacks.set(name, { outputs: { ...outputs }, createdAt: clock.now() });
     },
@@ -86,10 +90,15 @@ export function servicesAt(endpoint: string): LocalServices & { send: Send } {
   };
 }
 
+/** Undefined for one that is not modelled. */
+export function findOperation(request: Pick<ServiceRequest, 'service' | 'operation'>): Operations[string] | undefined {
+  const operations = SERVICES.get(request.service) ?? {};
+  return Object.hasOwn(operations, request.operation) ? operations[request.operation] : undefined;
+}
+
 async function run(world: World, request: Omit<ServiceRequest, 'accessKeyId'>, signal?: AbortSignal): Promise<Wire> {
   const { service, operation, input } = request;
-  const operations = SERVICES.get(service) ?? {};
-  const perform = Object.hasOwn(operations, operation) ? operations[operation] : undefined;
+  const perform = findOperation(request);
   if (!perform) {
     const known = Object.keys(SERVICES.get(service) ?? Object.fromEntries(SERVICES)).join(', ');
     throw new ServiceError(

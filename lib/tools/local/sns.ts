@@ -39,6 +39,10 @@ export const snsOperations: Operations = {
     return {};
   },
 
+  GetTopicAttributes(world, { TopicArn }) {
+    return { Attributes: { ...findTopic(world, TopicArn).attributes, TopicArn } };
+  },
+
   Subscribe(world, { TopicArn, Protocol, Endpoint = '', Attributes = {} }) {
     const topic = findTopic(world, TopicArn);
     const { RawMessageDelivery, ...others } = Attributes;

@@ -102,6 +102,8 @@ export interface LocalServices {
   nextVisibleAt(queueUrl: string): number | undefined;
   /** Every message, hidden ones too, oldest first. It does not count as a receive. */
   peek(queueUrl: string): PeekedMessage[];
+  /** An S3 object's content, or undefined if there is none. */
+  peekObject(bucket: string, key: string): Buffer | undefined;
   /** Makes CloudFormation's DescribeStacks answer with these outputs. */
   registerStack(name: string, outputs: Record<string, string>): void;
   /** Copies all data. Interceptors, pollers and `transactionMs` are no part of it. */

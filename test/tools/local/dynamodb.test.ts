@@ -16,6 +16,46 @@ const nested = (levels) => (levels === 1 ? { S: 'leaf' } : { L: [nested(levels -
 
 beforeEach(() => dynamodb.createTable(tableInput(TableName)));
 
+test.each([
+  [{ Segment: 0 }, 'The TotalSegments parameter is required'],
+  [{ TotalSegments: 2 }, 'The Segment parameter is required'],
+  [{ Segment: 2, TotalSegments: 2 }, 'Segment: 2 is not less than TotalSegments: 2'],
+])('a scan of %o is refused', async (segments, message) => {
+  const error = await failure(dynamodb.scan({ TableName, ...segments }));
+  expect(error).toMatchObject({ name: 'ValidationException', message: expect.stringContaining(message) });
+});
+
+describe('TransactGetItems', () => {
+  const one = (id, more = {}) => ({ Get: { TableName, Key: Key(id), ...more } });
+  const getAll = (TransactItems, more = {}) => dynamodb.transactGetItems({ TransactItems, ...more });
+
+  test('answers in order, with a gap for a missing item, and charges double', async () => {
+    await transact([add('a'), add('b', '2')]);
+    const gets = [one('b', { ProjectionExpression: 'n' }), one('none'), one('a')];
+    const { Responses, ConsumedCapacity } = await getAll(gets, { ReturnConsumedCapacity: 'TOTAL' });
+    expect(Responses).toEqual([{ Item: { n: { N: '2' } } }, {}, { Item: { ...Key('a'), n: { N: '1' } } }]);
+    expect(ConsumedCapacity).toMatchObject([{ TableName, CapacityUnits: 6 }]);
+  });
+
+  test.each([
+    ['no items', []],
+    ['101 items', times(101, (n) => one(`${n}`))],
+    ['one item twice', [one('a'), one('a')]],
+  ])('refuses %s', async (_name, gets) => {
+    expect((await failure(getAll(gets))).name).toBe('ValidationException');
+  });
+
+  test('is cancelled while a transaction writes one of its items', async () => {
+    aws.transactionMs = 60_000;
+    const arrival = nextArrival();
+    const writing = transact([add('held')]);
+    await arrival;
+    expect(codes(await failure(getAll([one('free'), one('held')])))).toEqual(['None', 'TransactionConflict']);
+    aws.clock.advance(60_000);
+    await writing;
+  });
+});
+
 describe('transactions', () => {
   test('apply all four kinds of action, and charge double', async () => {
     await transact([put('gone'), put('checked')]);

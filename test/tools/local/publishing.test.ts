@@ -11,6 +11,14 @@ describe('SNS', () => {
     return url;
   }
 
+  test("tells a topic's attributes", async () => {
+    const { TopicArn } = await sns.createTopic({ Name: 'news', Attributes: { MaximumMessageSize: '1048576' } });
+    expect((await sns.getTopicAttributes({ TopicArn })).Attributes).toEqual({
+      TopicArn,
+      MaximumMessageSize: '1048576',
+    });
+  });
+
   test('delivers raw and in an envelope', async () => {
     const { TopicArn } = await sns.createTopic({ Name: 'news' });
     const [raw, wrapped] = [await subscribe(TopicArn, 'raw', 'true'), await subscribe(TopicArn, 'wrapped', 'false')];
@@ -116,6 +124,18 @@ describe('EventBridge', () => {
     await events.deleteEventBus({ Name: 'shop' });
     expect((await events.putEvents({ Entries: [entry] })).FailedEntryCount).toBe(0);
     expect((await failure(events.describeEventBus({ Name: 'shop' }))).name).toBe('ResourceNotFoundException');
+  });
+
+  test.each([
+    ['7100000000000000001', '7100000000000000002'],
+    ['1.000000000000000001', '1.000000000000000002'],
+  ])('tells %s from %s', async (wanted, other) => {
+    const url = await createQueue('target');
+    await events.putRule({ Name: 'r', EventPattern: `{"detail":{"n":[${wanted}]}}` });
+    await events.putTargets({ Rule: 'r', Targets: [{ Id: 't', Arn: arnOf('target') }] });
+    const Entries = [other, wanted].map((n) => ({ ...entry, EventBusName: 'default', Detail: `{"n":${n}}` }));
+    await events.putEvents({ Entries });
+    expect(bodies(aws.peek(url))).toEqual([expect.stringContaining(`{"n":${wanted}}`)]);
   });
 
   test('refuses a pattern operator by name', async () => {

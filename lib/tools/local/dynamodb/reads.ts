@@ -2,7 +2,7 @@ import { Stream } from 'node:stream';
 import type { Wire } from '../types.js';
 import type { Operations, World } from '../world.js';
 import { holds } from './conditions.js';
-import { type Callback, engine, type Item, parseInput, startAction, toServiceError } from './engine.js';
+import { type Callback, engine, type Item, invalid, parseInput, startAction, toServiceError } from './engine.js';
 import { capacityByTable, checkKeyValues, itemBytes, parseRequest, readUnits } from './limits.js';
 import { indexKey, itemsIn, type KeyRange, type Rows, type Table } from './table.js';
 import { findTable } from './table-operations.js';
@@ -51,7 +51,7 @@ export const readOperations: Operations = {
   Scan: (world, input) => readPage(world, 'scan', input),
 };
 
-function read(table: Table, data: Wire): { table: Table; item: Item | undefined; units: number } {
+export function read(table: Table, data: Wire): { table: Table; item: Item | undefined; units: number } {
   checkKeyValues(table.description, data.Key);
   const item = table.rows.items.get(keyOf({ table, data }));
   return { table, item: item && project(data, item), units: readUnits(item) / (data.ConsistentRead ? 1 : 2) };
@@ -65,6 +65,7 @@ function project(data: Wire, item: Item): Item {
 /** The engine finds the page; its filter and projection are applied here. */
 async function readPage(world: World, action: 'query' | 'scan', input: Wire): Promise<Wire> {
   const data = parseRequest(action, input);
+  checkSegments(data);
   const table = findTable(world, data.TableName);
   const countOnly = data.Select === 'COUNT';
   const request = {
@@ -77,6 +78,21 @@ async function readPage(world: World, action: 'query' | 'scan', input: Wire): Pr
   const page = await runOnRows(action, table, request);
   const items: Item[] = page.Items.filter((item: Item) => !data._filter || holds(data._filter.expression, item));
   return { ...page, Count: items.length, Items: countOnly ? undefined : items.map((item) => project(data, item)) };
+}
+
+function checkSegments({ Segment, TotalSegments }: Wire): void {
+  if ((Segment === undefined) !== (TotalSegments === undefined)) {
+    const [absent, present] = Segment === undefined ? ['Segment', 'TotalSegments'] : ['TotalSegments', 'Segment'];
+    throw invalid(
+      `The ${absent} parameter is required but was not present in the request when parameter ${present} is present`,
+    );
+  }
+  if (Segment >= TotalSegments) {
+    throw invalid(
+      'The Segment parameter is zero-based and must be less than parameter TotalSegments: ' +
+        `Segment: ${Segment} is not less than TotalSegments: ${TotalSegments}`,
+    );
+  }
 }
 
 function runOnRows(action: string, table: Table, data: Wire): Promise<Wire> {

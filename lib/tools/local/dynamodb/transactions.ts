@@ -3,8 +3,11 @@ import { orRefusal, ServiceError } from '../errors.js';
 import type { Wire } from '../types.js';
 import type { Operations, World } from '../world.js';
 import { invalid } from './engine.js';
-import { capacityByTable, itemBytes, readUnits, writeUnits } from './limits.js';
-import { apply, type Change, evaluate, itemId, keyOf, parseWrite, type Write, type WriteAction } from './writes.js';
+import { capacityByTable, checkKeyValues, itemBytes, parseRequest, readUnits, writeUnits } from './limits.js';
+import { read } from './reads.js';
+import type { Table } from './table.js';
+import { findTable } from './table-operations.js';
+import { apply, evaluate, itemId, keyOf, parseWrite, type Write, type WriteAction } from './writes.js';
 
 const TOKEN_LIFE_MS = 10 * 60_000;
 const MAX_BYTES = 4 * 1024 * 1024;
@@ -22,33 +25,34 @@ const REASON_CODES: Record<string, string> = {
   ValidationException: 'ValidationError',
 };
 
-interface Step {
-  write: Write;
-  isCheck: boolean;
+interface Target {
+  table: Table;
   /** A key that does not fit the schema cancels the transaction, where other faults refuse the request. */
   key: string | ServiceError;
+}
+
+interface Step extends Target {
+  write: Write;
+  isCheck: boolean;
 }
 
 export const transactionOperations: Operations = {
   async TransactWriteItems(world, input) {
     const { clock, state } = world;
     const steps = parseSteps(world, input.TransactItems);
-    const ids = steps.flatMap(({ write, key }) => (typeof key === 'string' ? itemId(write.table, key) : []));
-    if (new Set(ids).size < ids.length) {
-      throw invalid('Transaction request cannot include multiple operations on one item');
-    }
+    const ids = distinctIds(steps);
 
     const token: string | undefined = input.ClientRequestToken;
     const use: { digest: string; finishedAt?: number } = { digest: hash('md5', JSON.stringify(input)) };
     if (token !== undefined && isRepeat(world, token, use.digest)) {
-      const charges = steps.map(({ write: { table }, key }) => ({
+      const charges = steps.map(({ table, key }) => ({
         table,
         units: 2 * readUnits(table.rows.items.get(key as string)),
       }));
       return { ConsumedCapacity: capacityByTable(input, charges) };
     }
 
-    const changes = evaluateAll(world, steps);
+    const changes = evaluateAll(world, steps, ({ write }, key) => evaluate(write, key));
     if (token !== undefined) state.requestTokens.set(token, use);
     for (const id of ids) state.heldItems.add(id);
     const commitAt = clock.now() + world.transactionMs;
@@ -60,22 +64,51 @@ export const transactionOperations: Operations = {
     const charges = changes.map(({ table, old, item }) => ({ table, units: 2 * writeUnits(old, item) }));
     return { ConsumedCapacity: capacityByTable(input, charges) };
   },
+
+  TransactGetItems(world, input) {
+    const gets = checkedEntries(input.TransactItems).map(({ Get = {} }) => {
+      const data = parseRequest('getItem', { ...Get, ConsistentRead: true });
+      const table = findTable(world, data.TableName);
+      checkKeyValues(table.description, data.Key);
+      return { table, data, key: orRefusal(() => keyOf({ table, data })) };
+    });
+    distinctIds(gets);
+    const found = evaluateAll(world, gets, ({ table, data }) => read(table, data));
+    checkBytes(found.reduce((total, { item }) => total + itemBytes(item), 0));
+    const Responses = found.map(({ item = {} }) => (Object.keys(item).length > 0 ? { Item: item } : {}));
+    const charges = found.map(({ table, units }) => ({ table, units: 2 * units }));
+    return { Responses, ConsumedCapacity: capacityByTable(input, charges) };
+  },
 };
 
-function parseSteps(world: World, entries: Wire[] | undefined): Step[] {
+function distinctIds(targets: readonly Target[]): string[] {
+  const ids = targets.flatMap(({ table, key }) => (typeof key === 'string' ? itemId(table, key) : []));
+  if (new Set(ids).size === ids.length) return ids;
+  throw invalid('Transaction request cannot include multiple operations on one item');
+}
+
+function checkBytes(bytes: number): void {
+  if (bytes > MAX_BYTES) throw invalid('Transaction request cannot be larger than 4 MB');
+}
+
+function checkedEntries(entries: Wire[] | undefined): Wire[] {
   if (!Array.isArray(entries) || entries.length < 1 || entries.length > 100) {
     const bound = entries?.length ? 'less than or equal to 100' : 'greater than or equal to 1';
     throw invalid(
       `1 validation error detected: Value at 'transactItems' failed to satisfy constraint: Member must have length ${bound}`,
     );
   }
-  const steps = entries.map((entry) => parseStep(world, entry));
+  return entries;
+}
+
+function parseSteps(world: World, entries: Wire[] | undefined): Step[] {
+  const steps = checkedEntries(entries).map((entry) => parseStep(world, entry));
   const bytes = steps.reduce(
     (total, { write: { data } }) =>
       total + itemBytes(data.Item ?? data.Key) + itemBytes(data.ExpressionAttributeValues),
     0,
   );
-  if (bytes > MAX_BYTES) throw invalid('Transaction request cannot be larger than 4 MB');
+  checkBytes(bytes);
   return steps;
 }
 
@@ -89,7 +122,7 @@ function parseStep(world: World, entry: Wire): Step {
     );
   }
   const write = parseWrite(world, action, entry[kind]);
-  return { write, isCheck: kind === 'ConditionCheck', key: orRefusal(() => keyOf(write)) };
+  return { write, table: write.table, isCheck: kind === 'ConditionCheck', key: orRefusal(() => keyOf(write)) };
 }
 
 /** Whether this request has committed already. A cancelled request leaves no trace, and is evaluated afresh. */
@@ -106,15 +139,21 @@ function isRepeat({ state, clock }: World, token: string, digest: string): boole
   return true;
 }
 
-function evaluateAll(world: World, steps: Step[]): Change[] {
-  const results = steps.map(({ write, key }) => {
+/** Cancels the transaction if any of its items is refused or held by another. */
+function evaluateAll<Part extends Target, Result>(
+  world: World,
+  parts: readonly Part[],
+  evaluateOne: (part: Part, key: string) => Result,
+): Result[] {
+  const results = parts.map((part) => {
+    const { table, key } = part;
     if (key instanceof ServiceError) return key;
-    if (world.state.heldItems.has(itemId(write.table, key))) {
+    if (world.state.heldItems.has(itemId(table, key))) {
       return new ServiceError('TransactionConflict', 'Transaction is ongoing for the item');
     }
-    return orRefusal(() => evaluate(write, key));
+    return orRefusal(() => evaluateOne(part, key));
   });
-  if (results.every((result): result is Change => !(result instanceof ServiceError))) return results;
+  if (results.every((result): result is Result => !(result instanceof ServiceError))) return results;
 
   const reasons = results.map((result) =>
     result instanceof ServiceError
