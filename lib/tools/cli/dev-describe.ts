@@ -63,6 +63,7 @@ export function describeDev(dev: Dev): string[] {
     ...section('Notes', dev.notes),
     ...section('Stacks', [Object.keys(dev.outputs).join(', ')]),
     ...section('Tables', dev.tableNames),
+    ...section('Buckets', dev.bucketNames),
     ...section('Functions', functions),
     ...section('Queues', dev.queueUrls),
     ...section('For clients', [`export ${variables.map((pair) => pair.join('=')).join(' ')}`]),

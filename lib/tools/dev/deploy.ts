@@ -3,12 +3,15 @@ import type { Poller } from '../local/index.js';
 import { LocalFunction, supplySdk } from './function.js';
 import { queueUrl } from './names.js';
 import {
+  createBucket,
   createBus,
+  createImportedBuckets,
   createImportedQueues,
   createQueue,
   createRule,
   createTable,
   createTopic,
+  importedTables,
   setRedrivePolicy,
   subscribe,
 } from './provision.js';
@@ -26,6 +29,7 @@ export interface Skipped {
 
 export interface Deployment {
   readonly tableNames: readonly string[];
+  readonly bucketNames: readonly string[];
   readonly queueUrls: readonly string[];
   readonly functions: Functions;
   readonly mappings: readonly Poller[];
@@ -70,6 +74,15 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
   await each('AWS::SNS::Topic', (topic) => createTopic(aws, topic));
   await each('AWS::SNS::Subscription', ({ properties }) => subscribe(aws, properties));
   await each('AWS::Events::EventBus', (bus) => createBus(aws, bus));
+  await each('AWS::S3::Bucket', (bucket) => createBucket(aws, bucket));
+  const importedBuckets = await createImportedBuckets(aws, users, namesOf('AWS::S3::Bucket'));
+  for (const name of importedBuckets) {
+    notes.add(`The bucket ${name} is defined elsewhere, so an empty one stands in for it.`);
+  }
+  const tableNames = namesOf('AWS::DynamoDB::Table', 'AWS::DynamoDB::GlobalTable');
+  for (const name of importedTables(users, tableNames)) {
+    notes.add(`The table ${name} is defined elsewhere. Create it at the endpoint below before a function uses it.`);
+  }
 
   supplySdk(session);
   const created = await each('AWS::Lambda::Function', (resource) => new LocalFunction(session, resource));
@@ -85,7 +98,8 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
   });
 
   return {
-    tableNames: namesOf('AWS::DynamoDB::Table', 'AWS::DynamoDB::GlobalTable'),
+    tableNames,
+    bucketNames: [...namesOf('AWS::S3::Bucket'), ...importedBuckets],
     queueUrls: [...namesOf('AWS::SQS::Queue'), ...imported].map((name) => queueUrl(aws.endpoint, name)),
     functions,
     mappings,

@@ -38,6 +38,7 @@ const NAMING: Readonly<Record<string, Naming>> = {
     property: 'Name',
     references: (name) => ({ Ref: name, Name: name, Arn: arnOf('events', `event-bus/${name}`) }),
   },
+  'AWS::S3::Bucket': { property: 'BucketName', references: (name) => ({ Ref: name, Arn: bucketArn(name) }) },
   'AWS::Lambda::Function': { property: 'FunctionName', references: (name) => ({ Ref: name, Arn: functionArn(name) }) },
   'AWS::Lambda::Alias': qualified,
   'AWS::Lambda::Version': qualified,
@@ -63,6 +64,7 @@ export function physicalName(
   const isUnique = Object.keys(resources).every((id) => id === logicalId || withoutHash(id) !== withoutHash(logicalId));
   const short = `${stackName}-${withoutHash(logicalId)}`;
   const name = isUnique && short.length <= LONGEST_NAME ? short : `${stackName}-${logicalId}`.slice(-LONGEST_NAME);
+  if (resources[logicalId].Type === 'AWS::S3::Bucket') return name.toLowerCase().slice(-63).replace(/^-+/, '');
   return String(own('FifoQueue') ?? own('FifoTopic')) === 'true' ? `${name}.fifo` : name;
 }
 
@@ -75,6 +77,10 @@ export function referencesOf(type: string, ...args: Parameters<Naming['reference
 
 export function queueUrl(endpoint: string, nameOrArn: string): string {
   return `${endpoint}/${ACCOUNT}/${nameOrArn.split(':').at(-1)}`;
+}
+
+export function bucketArn(name: string): string {
+  return `arn:aws:s3:::${name}`;
 }
 
 export function functionName(nameOrArn: string): string {

@@ -1,6 +1,8 @@
 import { tableNameOf } from '../local/dynamodb/table-operations.js';
 import { arnOf } from '../local/identity.js';
 import type { ServiceRequest, Wire } from '../local/index.js';
+import { copySourceOf } from '../local/s3.js';
+import { bucketArn } from './names.js';
 
 export interface Permission {
   readonly action: string;
@@ -12,6 +14,7 @@ export interface Permission {
 /** What IAM asks for before it lets a request through. */
 export function permissionsFor({ service, operation, input }: ServiceRequest): Permission[] {
   if (service === 'dynamodb') return forDynamodb(operation, input);
+  if (service === 's3') return forS3(operation, input);
   // A batch call has no action of its own.
   const action = `${service}:${operation.replace(/Batch$/, '')}`;
   return resourcesOf(service, input).map((resource) => ({ action, resource }));
@@ -29,6 +32,21 @@ function forDynamodb(operation: string, input: Wire): Permission[] {
   }
   const tables = input.RequestItems ? Object.keys(input.RequestItems).map((TableName) => ({ TableName })) : [input];
   return tables.map((table) => ({ action, resource: tableArn(table) }));
+}
+
+function forS3(operation: string, input: Wire): Permission[] {
+  const on = (action: string, { Bucket, Key }: Wire): Permission => ({
+    action: `s3:${action}`,
+    resource: bucketArn(Key === undefined ? Bucket : `${Bucket}/${Key}`),
+  });
+  if (operation === 'CopyObject') return [on('GetObject', copySourceOf(input)), on('PutObject', input)];
+  return [on(operation === 'HeadObject' ? 'GetObject' : operation, input)];
+}
+
+/** S3 tells that an object is missing only to those who may list its bucket. */
+export function permissionToMiss({ input }: ServiceRequest): Permission {
+  const { Bucket } = input.CopySource ? copySourceOf(input) : input;
+  return { action: 's3:ListBucket', resource: bucketArn(Bucket) };
 }
 
 function tableArn({ TableName, IndexName }: Wire): string {

@@ -4,6 +4,8 @@ import { queueUrl } from './names.js';
 import { NotRun, type Resource } from './template.js';
 
 const QUEUE_ARN = /"arn:aws:sqs:[\w-]+:\d+:([\w-]+(?:\.fifo)?)"/g;
+const BUCKET_ARN = /"arn:aws:s3:::([a-z\d][a-z\d.-]+[a-z\d])["/]/g;
+const TABLE_ARN = /"arn:aws:dynamodb:[\w-]+:\d+:table\/([\w.-]+)["/]/g;
 const LONGEST_FUNCTION_TIMEOUT = 900;
 const QUEUE_ATTRIBUTES = [
   'ContentBasedDeduplication',
@@ -51,11 +53,35 @@ export async function createImportedQueues(
   users: readonly Resource[],
   defined: readonly string[],
 ): Promise<string[]> {
-  const mentions = JSON.stringify(users.map(({ properties }) => properties)).matchAll(QUEUE_ARN);
-  const names = [...new Set([...mentions].map(([, name]) => name as string))].filter((name) => !defined.includes(name));
+  const names = imported(QUEUE_ARN, users, defined);
   for (const name of names)
     await createQueue(aws, { name, properties: { VisibilityTimeout: LONGEST_FUNCTION_TIMEOUT } });
   return names;
+}
+
+export async function createBucket(aws: LocalAws, { name }: Pick<Resource, 'name'>): Promise<void> {
+  await aws.call('s3', 'CreateBucket', { Bucket: name });
+}
+
+/** Stands in for imported buckets, as `createImportedQueues` does for queues. */
+export async function createImportedBuckets(
+  aws: LocalAws,
+  users: readonly Resource[],
+  defined: readonly string[],
+): Promise<string[]> {
+  const names = imported(BUCKET_ARN, users, defined);
+  for (const name of names) await createBucket(aws, { name });
+  return names;
+}
+
+/** Nothing can stand in for these, since no template has their keys. */
+export function importedTables(users: readonly Resource[], defined: readonly string[]): string[] {
+  return imported(TABLE_ARN, users, defined);
+}
+
+function imported(arn: RegExp, users: readonly Resource[], defined: readonly string[]): string[] {
+  const mentions = JSON.stringify(users.map(({ properties }) => properties)).matchAll(arn);
+  return [...new Set([...mentions].map(([, name]) => name as string))].filter((name) => !defined.includes(name));
 }
 
 /** Apart from creation, since a dead-letter queue can come after its source. */

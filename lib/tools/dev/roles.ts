@@ -1,6 +1,7 @@
 import { type Interceptor, ServiceError, type Wire } from '../local/index.js';
+import { findOperation } from '../local/services.js';
 import type { LocalFunction } from './function.js';
-import { type Permission, permissionsFor } from './permissions.js';
+import { type Permission, permissionsFor, permissionToMiss } from './permissions.js';
 import type { Session } from './session.js';
 import type { Resource } from './template.js';
 
@@ -14,6 +15,8 @@ const AWS_POLICIES: Readonly<Record<string, readonly string[]>> = {
   AdministratorAccess: ['*'],
   AmazonDynamoDBFullAccess: ['dynamodb:*'],
   AmazonEventBridgeFullAccess: ['events:*'],
+  AmazonS3FullAccess: ['s3:*'],
+  AmazonS3ReadOnlyAccess: ['s3:Get*', 's3:List*'],
   AmazonSNSFullAccess: ['sns:*'],
   AmazonSQSFullAccess: ['sqs:*'],
   AWSLambdaBasicExecutionRole: [],
@@ -22,6 +25,7 @@ const AWS_POLICIES: Readonly<Record<string, readonly string[]>> = {
 };
 
 const REFUSALS: Readonly<Record<string, readonly [name: string, status: number]>> = {
+  s3: ['AccessDenied', 403],
   sqs: ['AccessDenied', 403],
   sns: ['AuthorizationError', 403],
 };
@@ -73,15 +77,20 @@ export class Role {
 export function enforce(roles: ReadonlyMap<string, Role>, report: Session['report']): Interceptor {
   return async (request, next) => {
     const role = roles.get(request.accessKeyId);
-    const reason =
-      role &&
-      permissionsFor(request)
-        .map((permission) => role.refusal(permission))
-        .find(Boolean);
-    if (!reason) return next();
-    report({ type: 'denied', source: request.accessKeyId, reason });
-    const [name, status] = REFUSALS[request.service] ?? ['AccessDeniedException', 400];
-    throw new ServiceError(name, reason, { status });
+    // What is not modelled is refused for that reason, which no grant would mend.
+    if (!role || !findOperation(request)) return next();
+    const demand = (permission: Permission): void => {
+      const reason = role.refusal(permission);
+      if (!reason) return;
+      report({ type: 'denied', source: request.accessKeyId, reason });
+      const [name, status] = REFUSALS[request.service] ?? ['AccessDeniedException', 400];
+      throw new ServiceError(name, reason, { status });
+    };
+    for (const permission of permissionsFor(request)) demand(permission);
+    return next().catch((error) => {
+      if (error.name === 'NoSuchKey') demand(permissionToMiss(request));
+      throw error;
+    });
   };
 }
 

@@ -18,6 +18,8 @@ export interface Crash {
   readonly at: (step: Step) => boolean;
 }
 
+/** Clients cache these, so they come and go between runs. They change nothing. */
+const LOOKUP = /^(Describe|Get(Queue|Topic)Attributes)/;
 const WRITES = ['PutItem', 'UpdateItem', 'DeleteItem', 'BatchWriteItem', 'TransactWriteItems'];
 
 /** Follows one run of a scenario, and cuts it off once if it is given a crash. */
@@ -32,8 +34,7 @@ export class Trace {
   constructor(private readonly crash?: Crash) {}
 
   readonly watcher: Watcher = async (sandbox, request, next) => {
-    // Clients cache these, so they come and go between runs. They change nothing.
-    if (request.operation.startsWith('Describe')) return next();
+    if (LOOKUP.test(request.operation)) return next();
     const touched = this.#touchedBy(request);
     const kind = `${request.operation} by ${sandbox.functionName}`;
     const step = {
@@ -61,6 +62,7 @@ export class Trace {
   }
 
   #touchedBy({ service, input }: ServiceRequest): { resource: string; subject: string }[] {
+    if (service === 's3') return [{ resource: input.Bucket, subject: input.Key ?? '' }];
     if (service !== 'dynamodb') {
       const entries: Wire[] = input.Entries ?? input.PublishBatchRequestEntries ?? [input];
       return entries.map((entry) => ({

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { NumberValue, numberText } from '../../message/numbers.js';
 import { groupBy } from '../../support/lists.js';
 import type { Values } from '../../transaction/types.js';
 import { STORE_VARIABLE, type Tables } from './tables.js';
@@ -40,8 +41,18 @@ export async function readEndState(
   return [...state, ...consumers.map((name) => ofMessages('dead letters', name, harness.deadLetters(name)))];
 }
 
+/** A long decimal, which is compared and shown as its digits. */
+class Digits {
+  constructor(private readonly text: string) {}
+
+  [inspect.custom](): string {
+    return this.text;
+  }
+}
+
 function without(value: unknown, ignored: (field: string) => boolean): unknown {
   if (Array.isArray(value)) return value.map((element) => without(element, ignored));
+  if (value instanceof NumberValue) return new Digits(numberText(value));
   if (typeof value !== 'object' || value === null || value instanceof Set || ArrayBuffer.isView(value)) return value;
   const kept = Object.entries(value).filter(([field]) => !ignored(field));
   return Object.fromEntries(kept.map(([field, inner]) => [field, without(inner, ignored)]));
@@ -85,7 +96,7 @@ function changes(expected: unknown, actual: unknown, path: readonly string[]): s
 }
 
 function isMap(value: unknown): value is Values {
-  return Object.prototype.toString.call(value) === '[object Object]';
+  return !(value instanceof Digits) && Object.prototype.toString.call(value) === '[object Object]';
 }
 
 /** Complete and sorted, so that equal values, sets included, give equal text. */

@@ -1,3 +1,5 @@
+import { isPlainObject } from '../../message/json.js';
+import { isLongNumber } from '../../message/numbers.js';
 import { halfQueue } from '../../store/keys.js';
 import { positiveNumber } from '../../support/settings.js';
 import { VARIABLES } from '../../support/variables.js';
@@ -10,8 +12,9 @@ import { Functions, type LocalFunction, type Watcher } from './functions.js';
 import { oncePerId } from './mailbox.js';
 import { named } from './names.js';
 import { divertAwsRequests } from './network.js';
+import { PAYLOAD_BUCKET } from './payloads.js';
 import { Tables } from './tables.js';
-import type { Harness, HarnessOptions } from './types.js';
+import type { Handler, Harness, HarnessOptions } from './types.js';
 
 /** Runs your handlers on local services. Until `stop()`, the process's AWS requests go there and nowhere else. */
 export async function startHarness(options: HarnessOptions): Promise<Harness> {
@@ -43,6 +46,7 @@ export async function openHarness(
     undos.push(setVariables(localVariables(aws)));
     const tables = new Tables(aws);
     await tables.create(options.tables ?? {}, given);
+    if (options.payloads) await aws.call('s3', 'CreateBucket', { Bucket: PAYLOAD_BUCKET });
     const { consumers, outlets } = await createQueues(aws, options);
     undos.push(setVariables(resourceVariables(options, tables, outlets)));
     const { producers, checkers } = producersOf(options);
@@ -53,8 +57,11 @@ export async function openHarness(
       logs: functions.logs,
       send: async (name, body, sendOptions = {}) => named(consumers, 'consumer', name).queue.send(body, sendOptions),
       async invoke(name, event = {}) {
+        const producer = named(producers, 'producer', name);
+        // The invocation's own copy of an event would turn a NumberValue into a plain object.
+        const handler: Handler = (_copy, context) => producer.handler(copyOf(event) as never, context);
         for (;;) {
-          const result = await functions.run(named(producers, 'producer', name), event);
+          const result = await functions.run({ ...producer, handler }, {});
           if (result !== 'crashed') return 'error' in result ? Promise.reject(result.error) : result.response;
           // A caller that hears nothing waits out the timeout, and calls again.
           aws.clock.advance(timeoutSeconds * 1000 + 1000);
@@ -71,6 +78,12 @@ export async function openHarness(
     await stop();
     throw error;
   }
+}
+
+function copyOf(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(copyOf);
+  if (!isPlainObject(value)) return isLongNumber(value) ? value : structuredClone(value);
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, copyOf(inner)]));
 }
 
 function checkHandlers({ consumers = {}, producers = {} }: HarnessOptions): void {
@@ -98,10 +111,15 @@ async function createQueues(
   return { consumers, outlets };
 }
 
-function resourceVariables({ env = {} }: HarnessOptions, tables: Tables, outlets: Map<string, Outlet>): Variables {
+function resourceVariables(
+  { env = {}, payloads }: HarnessOptions,
+  tables: Tables,
+  outlets: Map<string, Outlet>,
+): Variables {
   const destinations = Object.fromEntries([...outlets].map(([name, { destination }]) => [name, destination]));
   return Object.fromEntries([
     [VARIABLES.destinations, JSON.stringify(destinations)],
+    [VARIABLES.payloadBucket, payloads ? PAYLOAD_BUCKET : undefined],
     ...[...tables.byVariable].map(([variable, { name }]) => [variable, name]),
     ...Object.entries(env).map(([variable, value]) => [
       variable,

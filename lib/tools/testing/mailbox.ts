@@ -10,19 +10,28 @@ import {
   sendersAttributes,
   unfold,
 } from '../../message/attributes.js';
-import { parseIfJson } from '../../message/json.js';
-import { isFifo } from '../../message/limits.js';
+import { parseIfJson, stringifyJson } from '../../message/json.js';
+import { isFifo, MAX_MESSAGE_BYTES } from '../../message/limits.js';
+import { SIZE_ATTRIBUTES } from '../../message/payloads.js';
 import { groupBy } from '../../support/lists.js';
 import type { LocalAws, PeekedMessage, Wire } from '../local/index.js';
+import { messageBytes } from '../local/sqs/rules.js';
+import { payloadBehind, storePayload } from './payloads.js';
 import type { SeenDeadLetter, SeenMessage, SendOptions } from './types.js';
 
 const RETENTION_SECONDS = 14 * 86_400;
+
+interface Arrival {
+  readonly text: string;
+  readonly attributes: readonly Attribute[];
+  readonly system: Partial<SQSRecordAttributes>;
+}
 
 /** A local queue that remembers what has passed through it. */
 export class Mailbox {
   /** SQS's id → the id that the handler sees, for the messages that the test itself sent. */
   readonly #sentByTest = new Map<string, string>();
-  readonly #arrived = new Map<string, SeenDeadLetter>();
+  readonly #arrived = new Map<string, Arrival>();
 
   private constructor(
     private readonly aws: LocalAws,
@@ -49,8 +58,7 @@ export class Mailbox {
     const fifo = isFifo(this.url);
     const { MessageId } = await this.aws.call('sqs', 'SendMessage', {
       QueueUrl: this.url,
-      MessageBody: typeof body === 'string' ? body : JSON.stringify(body),
-      MessageAttributes: Object.fromEntries(Object.entries(attributes).map(([name, value]) => [name, toWire(value)])),
+      ...(await this.#content(typeof body === 'string' ? body : (stringifyJson(body) ?? ''), attributes)),
       MessageGroupId: groupId ?? (fifo ? 'test' : undefined),
       // A repeated send is there to test the handler, so SQS must not drop it.
       MessageDeduplicationId: fifo ? randomUUID() : undefined,
@@ -59,12 +67,28 @@ export class Mailbox {
     this.#sentByTest.set(MessageId, hash('md5', `${this.queueName} ${this.#sentByTest.size}`));
   }
 
+  async #content(text: string, attributes: NonNullable<SendOptions['attributes']>): Promise<Wire> {
+    const MessageAttributes = Object.fromEntries(
+      Object.entries(attributes).map(([name, value]) => [name, toWire(value)]),
+    );
+    if (messageBytes(text, MessageAttributes) <= MAX_MESSAGE_BYTES) return { MessageBody: text, MessageAttributes };
+    return {
+      MessageBody: await storePayload(this.aws, text),
+      MessageAttributes: { ...MessageAttributes, [SIZE_ATTRIBUTES[0]]: toWire(Buffer.byteLength(text)) },
+    };
+  }
+
   receive(batchSize: number): SQSEvent | undefined {
     const event = this.aws.receiveEvent({ queueUrl: this.url, batchSize });
     for (const record of event?.Records ?? []) {
       const stableId = this.#sentByTest.get(record.messageId);
       if (stableId) record.messageId = stableId;
-      else this.#arrived.set(record.messageId, toSeen(record.body, attributesOf(record), record.attributes));
+      else
+        this.#arrived.set(record.messageId, {
+          text: record.body,
+          attributes: attributesOf(record),
+          system: record.attributes,
+        });
     }
     return event;
   }
@@ -74,7 +98,7 @@ export class Mailbox {
     for (const message of this.aws.peek(this.url)) {
       if (!this.#sentByTest.has(message.MessageId)) this.#arrived.set(message.MessageId, fromPeeked(message));
     }
-    return [...this.#arrived.values()];
+    return [...this.#arrived.values()].map((arrival) => toSeen(withPayload(this.aws, arrival)));
   }
 }
 
@@ -82,12 +106,12 @@ export function oncePerId<Message extends SeenMessage>(messages: readonly Messag
   return groupBy(messages, ({ id }) => id ?? randomUUID()).map(([first]) => first as Message);
 }
 
-function toWire(value: string | number | Uint8Array): Wire {
+function toWire(value: string | number | bigint | Uint8Array): Wire {
   if (value instanceof Uint8Array) return { DataType: 'Binary', BinaryValue: Buffer.from(value).toString('base64') };
-  return { DataType: typeof value === 'number' ? 'Number' : 'String', StringValue: String(value) };
+  return { DataType: typeof value === 'string' ? 'String' : 'Number', StringValue: String(value) };
 }
 
-function fromPeeked({ Body, Attributes, MessageAttributes = {} }: PeekedMessage): SeenDeadLetter {
+function fromPeeked({ Body, Attributes, MessageAttributes = {} }: PeekedMessage): Arrival {
   const attributes = unfold(
     Object.entries(MessageAttributes).map(([name, { DataType, StringValue, BinaryValue }]) => ({
       name,
@@ -95,10 +119,17 @@ function fromPeeked({ Body, Attributes, MessageAttributes = {} }: PeekedMessage)
       value: StringValue ?? BinaryValue ?? '',
     })),
   );
-  return toSeen(Body, attributes, Attributes);
+  return { text: Body, attributes, system: Attributes };
 }
 
-function toSeen(text: string, attributes: readonly Attribute[], system: Partial<SQSRecordAttributes>): SeenDeadLetter {
+function withPayload(aws: LocalAws, arrival: Arrival): Arrival {
+  const text = payloadBehind(aws, arrival.text);
+  if (text === undefined) return arrival;
+  const attributes = arrival.attributes.filter(({ name }) => !SIZE_ATTRIBUTES.some((size) => size === name));
+  return { ...arrival, text, attributes };
+}
+
+function toSeen({ text, attributes, system }: Arrival): SeenDeadLetter {
   const failure = attributeValue(attributes, FAILURE_ATTRIBUTE);
   // In a message that the redrive policy moved, the deduplication id is SQS's own.
   const deduplicationId = system.DeadLetterQueueSourceArn ? undefined : system.MessageDeduplicationId;

@@ -1,10 +1,12 @@
 import { type CreateTableInput, DynamoDBClient, PutItemCommand, paginateScan } from '@aws-sdk/client-dynamodb';
-import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
+import Big from 'big.js';
+import { isLongNumber } from '../../message/numbers.js';
 import type { DueItem } from '../../store/due.js';
 import { decodeItem } from '../../store/items.js';
 import { DUE_INDEX } from '../../store/keys.js';
 import { VARIABLES } from '../../support/variables.js';
 import type { Values } from '../../transaction/types.js';
+import { fromItem, toItem } from '../../transaction/values.js';
 import type { LocalAws, Wire } from '../local/index.js';
 import { named } from './names.js';
 import type { TableShape } from './types.js';
@@ -54,7 +56,7 @@ export class Tables {
   async put(variable: string, items: readonly Values[]): Promise<void> {
     const TableName = named(this.byVariable, 'table', variable).name;
     for (const item of items) {
-      await this.#client.send(new PutItemCommand({ TableName, Item: marshall(item, { removeUndefinedValues: true }) }));
+      await this.#client.send(new PutItemCommand({ TableName, Item: toItem(item, variable, 'omit') }));
     }
   }
 
@@ -62,12 +64,9 @@ export class Tables {
     const { name, keyNames } = named(this.byVariable, 'table', variable);
     const items: Values[] = [];
     for await (const { Items = [] } of paginateScan({ client: this.#client }, { TableName: name })) {
-      items.push(...Items.map((item) => unmarshall(item)));
+      items.push(...Items.map(fromItem));
     }
-    return items.sort((a, b) => {
-      const key = keyNames.find((name) => a[name] < b[name] || a[name] > b[name]);
-      return key === undefined ? 0 : a[key] < b[key] ? -1 : 1;
-    });
+    return items.sort((a, b) => keyNames.map((key) => compare(a[key], b[key])).find(Boolean) ?? 0);
   }
 
   /** The store's records that wait for the sweeper, a check or an operator. Read past any injected fault. */
@@ -85,6 +84,11 @@ export class Tables {
     } while (page.LastEvaluatedKey);
     return records;
   }
+}
+
+function compare(left: Values[string], right: Values[string]): number {
+  if (isLongNumber(left) || isLongNumber(right)) return new Big(left.toString()).cmp(right.toString());
+  return Number(left > right) - Number(left < right);
 }
 
 function toDefinition(shape: TableShape): Definition {

@@ -30,6 +30,8 @@ export interface HarnessOptions {
   readonly tables?: Readonly<Record<string, TableShape>>;
   /** The destinations that are not consumers here. */
   readonly destinations?: Readonly<Record<string, DestinationKind>>;
+  /** Gives the store a bucket, so that messages of up to 25 MB can be sent and published. */
+  readonly payloads?: boolean;
   /** More variables. `{ queueUrlOf: name }` is the URL of a consumer's or a destination's queue. */
   readonly env?: Readonly<Record<string, string | { readonly queueUrlOf: string }>>;
   /** Each function's timeout. Default 30. */
@@ -41,13 +43,13 @@ export interface HarnessOptions {
 export interface SendOptions {
   /** On a FIFO queue, messages without one share a group. */
   readonly groupId?: string;
-  readonly attributes?: Readonly<Record<string, string | number | Uint8Array>>;
+  readonly attributes?: Readonly<Record<string, string | number | bigint | Uint8Array>>;
 }
 
 export interface SeenMessage {
   /** Its `once.id` or FIFO deduplication id. Copies that share one are listed once. */
   readonly id?: string;
-  /** Parsed, if it is JSON. */
+  /** Parsed, if it is JSON. For a pointer to S3, the payload. */
   readonly body: unknown;
   readonly attributes: Readonly<Record<string, string | Uint8Array>>;
   readonly groupId?: string;
@@ -59,7 +61,7 @@ export interface SeenDeadLetter extends SeenMessage {
 }
 
 export interface Harness {
-  /** Queues a message. A string goes as it is, anything else as JSON. */
+  /** Queues a message. A string goes as it is, anything else as JSON. One that SQS cannot take goes through S3. */
   send(consumer: string, body: unknown, options?: SendOptions): Promise<void>;
   /** Invokes a producer's handler, and settles as it does. */
   invoke(producer: string, event?: unknown): Promise<unknown>;

@@ -54,6 +54,17 @@ test('each event needs its bus', () => {
   expect(may('events', 'DescribeEventBus', { Name: 'shop' })).toBe(false);
 });
 
+test('a look at an object needs GetObject, and a copy both ends', () => {
+  const { may } = judge([
+    role(allow('s3:GetObject', 'arn:aws:s3:::a/*'), allow('s3:PutObject', 'arn:aws:s3:::b/in/*')),
+  ]);
+  expect(may('s3', 'HeadObject', { Bucket: 'a', Key: 'x' })).toBe(true);
+  expect(may('s3', 'HeadObject', { Bucket: 'b', Key: 'in/x' })).toBe(false);
+  expect(may('s3', 'CopyObject', { CopySource: 'a/x', Bucket: 'b', Key: 'in/x' })).toBe(true);
+  expect(may('s3', 'CopyObject', { CopySource: 'b/x', Bucket: 'b', Key: 'in/x' })).toBe(false);
+  expect(may('s3', 'CopyObject', { CopySource: 'a/x', Bucket: 'b', Key: 'x' })).toBe(false);
+});
+
 test('a denial wins, and writes can be limited to transactions', () => {
   const Condition = { StringNotEquals: { 'dynamodb:EnclosingOperation': 'TransactWriteItems' } };
   const { may } = judge([role(allow('*'), { Effect: 'Deny', NotAction: 'dynamodb:Get*', Resource: '*', Condition })]);

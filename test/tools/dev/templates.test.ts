@@ -100,7 +100,7 @@ test('topics and buses deliver to queues', async () => {
 
 test('whatever does not run is named, with the reason', async () => {
   const dev = await runResources({
-    Files: { Type: 'AWS::S3::Bucket' },
+    Files: { Type: 'AWS::Kinesis::Stream' },
     Role: role(allow('sqs:*')),
     Jobs: queue(),
     Node: lambda('() => {}', { Environment: { Variables: { BUCKET: ref('Files') } } }),
@@ -112,7 +112,7 @@ test('whatever does not run is named, with the reason', async () => {
   });
   expect(describeDev(dev).slice(0, 6)).toEqual([
     'Not run',
-    '  AWS::S3::Bucket: App/Files',
+    '  AWS::Kinesis::Stream: App/Files',
     expect.stringMatching(/^ {2}AWS::SNS::Subscription: App\/Mail \(.*not to email/),
     '  AWS::Lambda::Function: App/Python (its runtime is python3.13)',
     '  AWS::Lambda::EventSourceMapping: App/ToPython (App-Python is not a function that runs here)',
