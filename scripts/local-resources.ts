@@ -1,6 +1,6 @@
 // What the benchmarks and the screenshot put on the local services in place of a deployed stack.
 import type { LocalAws } from 'sqs-once/testing';
-import type { Consumer } from '../lib/tools/operations/target.js';
+import type { StackConsumer } from '../lib/tools/operations/access.js';
 import { STORE_SHAPE } from '../lib/tools/testing/tables.js';
 
 export interface MadeUpLetter {
@@ -28,7 +28,7 @@ export async function createQueue(aws: LocalAws, QueueName: string, attributes: 
 }
 
 /** Creates a queue and its DLQ, and describes them as a stack's output would. No function reads the queue. */
-export async function createConsumer(aws: LocalAws, name: string): Promise<Required<Consumer>> {
+export async function createConsumer(aws: LocalAws, name: string): Promise<StackConsumer> {
   const deadLetterQueueUrl = await createQueue(aws, `${name}-dlq`);
   const RedrivePolicy = JSON.stringify({ deadLetterTargetArn: arnOf(deadLetterQueueUrl), maxReceiveCount: 3 });
   const queueUrl = await createQueue(aws, name, { RedrivePolicy });
@@ -38,7 +38,7 @@ export async function createConsumer(aws: LocalAws, name: string): Promise<Requi
 /** Writes a dead letter that failed just now, as docs/formats.md describes it. */
 export async function putDeadLetter(
   aws: LocalAws,
-  { name, queueUrl, deadLetterQueueUrl, tableName, retentionSeconds }: Required<Consumer>,
+  { name, queueUrl, deadLetterQueueUrl, tableName, retentionSeconds }: StackConsumer,
   { body, pk, ...cause }: MadeUpLetter,
 ): Promise<void> {
   const now = new Date(Date.now()).toISOString();

@@ -9,8 +9,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { CloudFormationClient, DeleteStackCommand, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
+import { explain } from '../../lib/tools/cli/remedies.js';
 import { confirm, fail, interruptible, note, requireTerminal } from '../../lib/tools/cli/terminal.js';
-import { explain } from '../../lib/tools/operations/explain.js';
 import { ROOT, Shop, until } from '../demo/shop.js';
 import { runScenario } from './scenario.js';
 

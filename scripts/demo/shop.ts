@@ -13,7 +13,7 @@ import { DynamoDBDocument } from '@aws-sdk/lib-dynamodb';
 import { parseIfJson } from '../../lib/message/json.js';
 import { withoutAws } from '../../lib/tools/dev/isolation.js';
 import type { Dev } from '../../lib/tools/dev/runner.js';
-import type { ClientConfig } from '../../lib/tools/operations/target.js';
+import type { ClientConfig } from '../../lib/tools/operations/access.js';
 import type { Order, Tables } from './books.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));

@@ -1,6 +1,12 @@
+import {
+  type ClientConfig,
+  type Consumer,
+  contentsOf,
+  type StackConsumer,
+  type StackContents,
+  sdkConfig,
+} from '../operations/access.js';
 import { regionOf } from '../operations/queue.js';
-import { contentsOf, type StackContents } from '../operations/stack-outputs.js';
-import { type ClientConfig, type Consumer, sdkConfig } from '../operations/target.js';
 
 export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'endpoint'> {
   readonly stack?: readonly string[];
@@ -44,7 +50,7 @@ export async function readStacks(options: AwsOptions, alternative: string): Prom
   return { consumers, tableNames };
 }
 
-export async function readConsumer(options: AwsOptions): Promise<Required<Consumer>> {
+export async function readConsumer(options: AwsOptions): Promise<StackConsumer> {
   const { consumers } = await readStacks(options, '--queue');
   const [only] = consumers;
   if (only && consumers.length === 1) return only;

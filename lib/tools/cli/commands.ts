@@ -35,7 +35,7 @@ function filteredCommand(name: string, description: string): Command {
     .optionsGroup('Filters (all must match):')
     .option('--id <id>', 'a message id from `dlq list`; repeat for several', collect)
     .option('--reason <reason>', 'a reason from `dlq summary`')
-    .option('--match <text>', 'text in the body, error, key or attributes, in any letter case')
+    .option('--match <text>', 'text in the body, error, key, type or attributes, in any letter case')
     .option('--since <time>', '30m, 2h, 7d, or a time such as 2030-01-31T09:00Z', parseSince)
     .optionsGroup('Options:');
 }
@@ -56,6 +56,10 @@ const json = (): Option => new Option('--json', 'one JSON object a line');
 const yes = (): Option => new Option('-y, --yes', 'do not ask');
 const rate = (): Option => new Option('--rate <n>', 'at most this many messages a second').argParser(parseRate);
 const force = (): Option => new Option('--force', 'also send dead letters that could be applied twice');
+const payloadBucket = (): Option =>
+  new Option('--payload-bucket <name>', 'also follow pointers into this S3 bucket; repeat for several').argParser<
+    string[]
+  >(collect);
 const producer = (): Option => new Option('--producer <name>', 'one producer');
 
 export function sendCommand(): Command {
@@ -83,6 +87,7 @@ export function dlqCommand(): Command {
       .action(async (options) => (await looking()).list(options)),
     deadLetterCommand('show', 'Show one dead letter, and whether its key has been committed since.')
       .argument('<id>', 'a message id from `dlq list`')
+      .addOption(payloadBucket())
       .addOption(json())
       .action(async (id, options) => (await looking()).show(id, options)),
     filteredCommand('export', 'Copy dead letters to JSON Lines, which `send --file` takes back.')
@@ -93,6 +98,7 @@ export function dlqCommand(): Command {
       .option('--dry-run', 'say what would happen')
       .addOption(new Option('--edit', "change one message's body in $EDITOR first").conflicts('bodyFile'))
       .option('--body-file <path>', "replace one message's body")
+      .addOption(payloadBucket())
       .option('--out-of-order', 'let a FIFO message pass an unselected one of its group')
       .addOption(rate())
       .addOption(force())
@@ -114,7 +120,7 @@ export function outboxCommand(): Command {
     storeCommand('retry', 'Send them now, without waiting for the sweeper.')
       .argument('[record...]', 'records from `outbox list`')
       .option('--all', 'every record')
-      .action(async (records, options) => (await pending()).retryOutbox(records, options)),
+      .action(async (pks, options) => (await pending()).retryOutbox(pks, options)),
   ]);
 }
 
@@ -124,7 +130,7 @@ export function halfCommand(): Command {
       .argument('<id>', 'an id from `half list`')
       .addOption(producer())
       .addOption(yes())
-      .action(async (id, options) => (await pending()).decideHalf(id, decision, options));
+      .action(async (id, options) => (await pending()).decide(id, decision, options));
   return group('half', 'Half messages that wait for a decision.', [
     storeCommand('list', 'List prepared and parked half messages.')
       .addOption(producer())
@@ -137,6 +143,7 @@ export function halfCommand(): Command {
 
 export function consoleCommand(): Command {
   return deadLetterCommand('console', 'Serve the same tools as a web page, on this machine alone.')
+    .addOption(payloadBucket())
     .option('--port <port>', 'the port (default: a free one)', parsePort)
     .action(async (options) => (await import('./console.js')).serveConsole(options));
 }

@@ -1,16 +1,16 @@
 import { once } from 'node:events';
 import { startConsole } from '../console/server.js';
 import { clientConfigOf, readStacks } from './aws.js';
-import { type DlqOptions, openTarget } from './dlq-target.js';
+import { allowancesOf, consumerOf, type DlqOptions } from './dlq-options.js';
 import { interruptible, note, print } from './terminal.js';
 
 export async function serveConsole(options: DlqOptions & { readonly port?: number }): Promise<void> {
   const { consumers, tableNames } = options.queue
-    ? { consumers: [(await openTarget(options)).consumer], tableNames: [] }
+    ? { consumers: [await consumerOf(options)], tableNames: [] }
     : await readStacks(options, '--queue');
-  const { port, ignoreRedrivePolicy } = options;
+  const { port } = options;
   const clientConfig = clientConfigOf(options);
-  const server = await startConsole({ consumers, stores: tableNames, clientConfig, port, ignoreRedrivePolicy });
+  const server = await startConsole({ consumers, stores: tableNames, clientConfig, port, ...allowancesOf(options) });
   await interruptible(async (signal) => {
     const stopped = once(signal, 'abort');
     await print([server.url]);

@@ -1,15 +1,18 @@
-import { browse, confirmedSelection, findOne, unseenText } from '../operations/browse.js';
-import { toExportLine } from '../operations/export-line.js';
+import type { DlqAccess } from '../operations/access.js';
+import { findOne, unseenText } from '../operations/browse.js';
+import { discard, previewDiscard } from '../operations/discard.js';
 import type { DeadLetter } from '../operations/letter.js';
-import { type RedriveOptions, redrive, type Verdict } from '../operations/redrive.js';
-import { openDeadLetterQueue, scan } from '../operations/scan.js';
+import { pointerOf, readPayload } from '../operations/payload.js';
+import { OperationError, withRemedy } from '../operations/problems.js';
+import { previewRedrive, type RedriveOptions, redrive, type Verdict } from '../operations/redrive.js';
+import { openDeadLetterQueue } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import { leftovers, Tally } from '../operations/tally.js';
-import type { Target } from '../operations/target.js';
-import { type DlqOptions, openTarget, report, scanning, selectionOf } from './dlq-target.js';
+import { type DlqOptions, openDlq, report, scanning, selectionOf } from './dlq-options.js';
 import { editBody } from './editor.js';
 import { withExportFile } from './export-file.js';
-import { readBody } from './files.js';
+import { MESSAGE_LIMIT, PAYLOAD_LIMIT, readBody } from './files.js';
+import { REMEDIES } from './remedies.js';
 import { confirm, counted, jsonLine, note, print, printable, requireTerminal } from './terminal.js';
 
 interface ChangeOptions extends DlqOptions, Pick<RedriveOptions, 'to' | 'dryRun' | 'force' | 'outOfOrder' | 'rate'> {
@@ -30,52 +33,58 @@ function chosen(options: ChangeOptions): Selection {
 
 export async function redriveLetters(options: ChangeOptions): Promise<void> {
   let selection = chosen(options);
-  let body = options.bodyFile === undefined ? undefined : await readBody(options.bodyFile);
-  const target = await openTarget(options);
-  if (options.edit || body !== undefined) {
+  let body: string | undefined;
+  const access = await openDlq(options);
+  if (options.edit || options.bodyFile !== undefined) {
     // It is found and let go first, so that it is not hidden while somebody types.
-    const letter = await scanning('Searching', (progress) => findOne(target, selection, progress));
+    const letter = await scanning('Searching', (progress) => findOne(access, selection, progress));
     selection = { ids: [letter.id] };
-    body ??= await editBody(letter.body);
+    body = await newBody(access, letter, options.bodyFile);
   }
-  if (!options.yes && !options.dryRun) selection = await previewAndAsk(target, selection, { ...options, body });
+  if (!options.yes && !options.dryRun) selection = await previewAndAsk(access, selection, { ...options, body });
 
-  const tally = new Tally();
+  const tally = new Tally(REMEDIES);
   function onVerdict(verdict: Verdict): void {
     tally.add(verdict);
+    const worded = verdict.outcome === 'stays' ? { ...verdict, why: withRemedy(verdict.why, REMEDIES) } : verdict;
     // A closed pipe stops the scan through its signal.
-    if (options.json) print([jsonLine(verdict)]).catch(() => {});
+    if (options.json) print([jsonLine(worded)]).catch(() => {});
   }
   const result = await scanning(options.dryRun ? 'Checking' : 'Redriving', (progress) =>
-    redrive(target, selection, { ...options, ...progress, body, onVerdict }),
+    redrive(access, selection, { ...options, ...progress, body, onVerdict }),
   ).finally(async () => {
     const remarks = tally.remarks();
-    if (!options.json) await print(remarks.flatMap(({ text, problem }) => (problem ? [] : printable(text))));
-    report(remarks.filter(({ problem }) => problem));
+    if (!options.json) await print(remarks.flatMap(({ text, incomplete }) => (incomplete ? [] : printable(text))));
+    report(remarks.filter(({ incomplete }) => incomplete));
   });
   if (result.selected === 0) note(`No dead letter in ${result.queue.name} matches.`);
   // What a dry run cannot see yet is no failure: the redrive itself gets to it.
   const hidden = options.dryRun && unseenText(result);
-  report(leftovers(result).map(({ text, problem }) => ({ text, problem: problem && text !== hidden })));
+  report(leftovers(result).map(({ text, incomplete }) => ({ text, incomplete: incomplete && text !== hidden })));
+}
+
+/** For a message that points to S3, this is the new payload. */
+async function newBody(access: DlqAccess, { body }: DeadLetter, file: string | undefined): Promise<string> {
+  const pointer = pointerOf(body);
+  const limit = pointer ? PAYLOAD_LIMIT : MESSAGE_LIMIT;
+  if (file !== undefined) return readBody(file, limit);
+  const old = pointer ? await readPayload(access, pointer) : { text: body };
+  if ('text' in old) return editBody(old.text, limit);
+  throw new OperationError({ ...old.problem, aftermath: 'There is nothing to edit, but --body-file can replace it.' });
 }
 
 async function previewAndAsk(
-  target: Target,
+  access: DlqAccess,
   selection: Selection,
   options: Omit<RedriveOptions, 'onVerdict'>,
 ): Promise<Selection> {
-  const tally = new Tally();
-  const ids: string[] = [];
-  function onVerdict(verdict: Verdict): void {
-    tally.add(verdict);
-    ids.push(verdict.id);
-  }
+  const tally = new Tally(REMEDIES);
   const preview = await scanning('Checking', (progress) =>
-    redrive(target, selection, { ...options, ...progress, dryRun: true, onVerdict }),
+    previewRedrive(access, selection, { ...options, ...progress, onVerdict: (verdict) => tally.add(verdict) }),
   );
   for (const { text } of [...tally.remarks(), ...leftovers(preview)]) note(text);
   if (tally.moving === 0) throw new Error('There is nothing to redrive.');
-  const confirmed = confirmedSelection(selection, preview, ids);
+  const { confirmed } = preview;
   await confirm(`Redrive ${amount(tally.moving, confirmed)}?`);
   return confirmed;
 }
@@ -86,31 +95,27 @@ function amount(count: number, confirmed: Selection): string {
 
 export async function discardLetters(options: ChangeOptions): Promise<void> {
   let selection = chosen(options);
-  const target = await openTarget(options);
+  const access = await openDlq(options);
   const path = options.output ?? `discarded-${new Date().toISOString().replace(/[-:.]/g, '')}.jsonl`;
   if (!options.yes) {
-    const ids: string[] = [];
-    const collect = (letters: readonly DeadLetter[]): void => void ids.push(...letters.map(({ id }) => id));
-    const preview = await scanning('Counting', (progress) => browse(target, selection, collect, progress));
+    const preview = await scanning('Counting', (progress) => previewDiscard(access, selection, progress));
     for (const { text } of leftovers(preview)) note(text);
-    if (ids.length === 0) throw new Error('There is nothing to discard.');
-    selection = confirmedSelection(selection, preview, ids);
-    await confirm(`Save ${amount(ids.length, selection)} to ${path} and delete them from ${preview.queue.name}?`);
+    if (preview.selected === 0) throw new Error('There is nothing to discard.');
+    selection = preview.confirmed;
+    await confirm(`Save ${amount(preview.selected, selection)} to ${path} and delete them from ${preview.queue.name}?`);
   }
-  const queue = await openDeadLetterQueue(target);
+  // A queue that may not be read must leave no empty file in the way of the next run.
+  await openDeadLetterQueue(access);
   let saved = 0;
-  const result = await withExportFile(path, (write) =>
-    scanning('Discarding', (progress) =>
-      scan(target, queue, selection, {
-        ...progress,
-        visit(batch) {
-          write(batch.selected.map((letter) => jsonLine(toExportLine(letter, target.consumer.retentionSeconds))));
-          saved += batch.selected.length;
-          return batch.delete(batch.selected);
-        },
-      }),
-    ).finally(() => print([printable(`Saved ${counted(saved, 'dead letter')} to ${path}.`)])),
-  );
-  await print([`Deleted ${saved - result.undeleted} from ${queue.name}.`]);
+  const result = await withExportFile(path, (write) => {
+    function save(lines: readonly object[]): void {
+      write(lines.map(jsonLine));
+      saved += lines.length;
+    }
+    return scanning('Discarding', (progress) => discard(access, selection, save, progress)).finally(() =>
+      print([printable(`Saved ${counted(saved, 'dead letter')} to ${path}.`)]),
+    );
+  });
+  await print([`Deleted ${saved - result.undeleted} from ${result.queue.name}.`]);
   report(leftovers(result));
 }

@@ -1,14 +1,17 @@
 import { clip } from '../../support/errors.js';
+import type { DlqAccess } from '../operations/access.js';
 import { browse, findOne } from '../operations/browse.js';
-import { type CommitState, commitStateOf } from '../operations/committed.js';
-import { toExportLine } from '../operations/export-line.js';
-import { factsOf } from '../operations/facts.js';
+import { type Commit, type CommitState, commitOf } from '../operations/committed.js';
+import { toExportLine } from '../operations/export.js';
 import { type FailureGroup, FailureGroups } from '../operations/groups.js';
-import type { DeadLetter } from '../operations/letter.js';
+import { type DeadLetter, factsOf } from '../operations/letter.js';
+import { locationOf, pointerOf, readPayload } from '../operations/payload.js';
+import { withRemedy } from '../operations/problems.js';
 import type { ScanResult } from '../operations/scan.js';
 import { leftovers } from '../operations/tally.js';
-import { type DlqOptions, openTarget, report, scanning, selectionOf } from './dlq-target.js';
+import { type DlqOptions, openDlq, report, scanning, selectionOf } from './dlq-options.js';
 import { withExportFile } from './export-file.js';
+import { REMEDIES } from './remedies.js';
 import { counted, jsonLine, note, print, printable, row, shortTime, styled, table } from './terminal.js';
 
 const MOST_GROUPS = 25;
@@ -17,20 +20,20 @@ const LIST_WIDTHS = [36, 20, 18, 16];
 
 const COMMIT_TEXT: Readonly<Record<CommitState, string>> = {
   committed: 'yes; a redrive would be dropped as a duplicate',
-  'other-payload': 'yes, with another payload',
+  'other-payload': 'yes, with another',
   'not-committed': 'no',
   unknown: 'unknown; it takes a key in the failure, and its store named by --stack or --table',
 };
 
 async function look(options: DlqOptions, onLetters: Parameters<typeof browse>[2]): Promise<ScanResult> {
   const selection = selectionOf(options);
-  const target = await openTarget(options);
-  return scanning('Reading', (scan) => browse(target, selection, onLetters, scan));
+  const access = await openDlq(options);
+  return scanning('Reading', (scan) => browse(access, selection, onLetters, scan));
 }
 
 /** What stayed out of sight is worth saying, but only an id that is not there is a failure to look. */
 function noteLeftovers(result: ScanResult): void {
-  report(leftovers(result).map(({ text }) => ({ text, problem: result.missing.length > 0 })));
+  report(leftovers(result).map(({ text }) => ({ text, incomplete: result.missing.length > 0 })));
 }
 
 function headline({ selected, read, queue }: ScanResult): string {
@@ -75,27 +78,48 @@ export async function list(options: DlqOptions): Promise<void> {
 }
 
 export async function show(id: string, options: DlqOptions): Promise<void> {
-  const target = await openTarget(options);
-  const letter = await scanning('Searching', (scan) => findOne(target, { ids: [id.trim()] }, scan));
-  const commitState = await commitStateOf(target, letter.failure?.store);
-  await print(options.json ? [jsonLine({ ...letter, commitState })] : details(letter, commitState));
+  const access = await openDlq(options);
+  const letter = await scanning('Searching', (scan) => findOne(access, { ids: [id.trim()] }, scan));
+  const commit = await commitOf(access, letter.failure?.store);
+  const payload = await payloadOf(access, letter);
+  const json = { ...letter, commitState: commit.state, differences: commit.differences, payload };
+  await print(options.json ? [jsonLine(json)] : details(letter, commit, payload));
 }
 
-function details(letter: DeadLetter, commitState: CommitState): string[] {
-  const cause = Object.entries({ Reason: letter.reason, Error: letter.error, Committed: COMMIT_TEXT[commitState] });
+interface ShownPayload {
+  readonly location: string;
+  readonly text?: string;
+  readonly why?: string;
+}
+
+async function payloadOf(access: DlqAccess, { body }: DeadLetter): Promise<ShownPayload | undefined> {
+  const pointer = pointerOf(body);
+  if (!pointer) return undefined;
+  const read = await readPayload(access, pointer);
+  return { location: locationOf(pointer), ...('text' in read ? read : { why: withRemedy(read.problem, REMEDIES) }) };
+}
+
+function details(letter: DeadLetter, { state, differences }: Commit, payload: ShownPayload | undefined): string[] {
+  const Committed = `${COMMIT_TEXT[state]} ${differences?.join(' and ') ?? ''}`.trim();
+  const cause = Object.entries({ Reason: letter.reason, Error: letter.error, Committed });
   const facts = [...cause, ...factsOf(letter)].map(
     ([label, value]) => `${styled('bold', printable(label).padEnd(14))} ${printable(value)}`,
   );
-  const body = letter.body.split(/\r?\n/).map((line) => line.split('\t').map(printable).join('\t'));
-  return [...facts, '', styled('bold', 'Body'), ...body];
+  const shown = payload ? section(`Payload at ${payload.location}`, payload.text ?? `Not shown. ${payload.why}`) : [];
+  return [...facts, ...section('Body', letter.body), ...shown];
+}
+
+function section(title: string, text: string): string[] {
+  const lines = text.split(/\r?\n/).map((line) => line.split('\t').map(printable).join('\t'));
+  return ['', styled('bold', printable(title)), ...lines];
 }
 
 export async function exportLetters(options: DlqOptions): Promise<void> {
   const selection = selectionOf(options);
-  const target = await openTarget(options);
-  const toLine = (letter: DeadLetter): string => jsonLine(toExportLine(letter, target.consumer.retentionSeconds));
+  const access = await openDlq(options);
+  const toLine = (letter: DeadLetter): string => jsonLine(toExportLine(access, letter));
   const run = (write: (lines: string[]) => Promise<void> | void): Promise<ScanResult> =>
-    scanning('Exporting', (scan) => browse(target, selection, (letters) => write(letters.map(toLine)), scan));
+    scanning('Exporting', (scan) => browse(access, selection, (letters) => write(letters.map(toLine)), scan));
   const result = await (options.output ? withExportFile(options.output, run) : run(print));
   note(`Exported ${counted(result.selected, 'dead letter')}${options.output ? ` to ${options.output}` : ''}.`);
   report(leftovers(result));

@@ -1,9 +1,18 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { MAX_MESSAGE_BYTES } from '../../message/limits.js';
+import { MAX_PAYLOAD_BYTES } from '../../message/payloads.js';
 
 // An exported message of 1 MiB, its attributes twice, every character escaped.
 const LONGEST_LINE = 16 * MAX_MESSAGE_BYTES;
+
+export interface SizeLimit {
+  readonly bytes: number;
+  readonly text: string;
+}
+
+export const MESSAGE_LIMIT: SizeLimit = { bytes: MAX_MESSAGE_BYTES, text: 'the 1 MiB that SQS takes' };
+export const PAYLOAD_LIMIT: SizeLimit = { bytes: MAX_PAYLOAD_BYTES, text: 'the 25 MB that a payload may have' };
 
 export interface JsonEntry {
   /** Where it stands, for messages: `orders.jsonl, line 3`. */
@@ -24,11 +33,11 @@ async function* textOf(path: string): AsyncGenerator<string> {
 }
 
 /** The file's text, less a byte order mark and the line break that editors put at the end. */
-export async function readBody(path: string): Promise<string> {
+export async function readBody(path: string, limit = MESSAGE_LIMIT): Promise<string> {
   let body = '';
   for await (const text of textOf(path)) {
     body += text;
-    if (body.length > MAX_MESSAGE_BYTES + 2) throw new Error(`${path} is larger than the 1 MiB that SQS takes.`);
+    if (body.length > limit.bytes + 2) throw new Error(`${path} is larger than ${limit.text}.`);
   }
   // In UTF-16 without a byte order mark, every other byte of plain text is zero.
   if (body.includes('\0')) throw new Error(`${path} holds U+0000, which SQS refuses. Save it as UTF-8.`);
@@ -38,8 +47,11 @@ export async function readBody(path: string): Promise<string> {
 /** Not `readline`, which has no length limit, and on later Nodes ends a line at a U+2028 inside a JSON string. */
 async function* linesOf(path: string): AsyncGenerator<string> {
   let unfinished = '';
+  let afterReturn = false;
   for await (const text of textOf(path)) {
-    const lines = text.split('\n');
+    // A chunk may end in the middle of a CRLF.
+    const lines = (afterReturn ? text.replace(/^\n/, '') : text).split(/\r\n?|\n/);
+    afterReturn = text.endsWith('\r');
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() as string;
     if (unfinished.length > LONGEST_LINE) throw new Error(`${path} has a line far longer than any SQS message.`);

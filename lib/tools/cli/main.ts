@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { explain } from '../operations/explain.js';
 import { consoleCommand, dlqCommand, halfCommand, outboxCommand, sendCommand } from './commands.js';
 import { devCommand } from './dev-command.js';
+import { explain } from './remedies.js';
 import { fail } from './terminal.js';
 
 // That notice is for whoever picks the SDK's version, and would bury our one-line errors.

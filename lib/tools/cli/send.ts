@@ -3,13 +3,15 @@ import { SQSClient } from '@aws-sdk/client-sqs';
 import type { Attribute } from '../../message/attributes.js';
 import { parseIfJson } from '../../message/json.js';
 import { isFifo, MAX_BATCH_ENTRIES } from '../../message/limits.js';
-import { readExportLine } from '../operations/export-line.js';
+import { sdkConfig } from '../operations/access.js';
+import { readExportLine } from '../operations/export.js';
+import { Unsendable } from '../operations/problems.js';
 import { type Queue, queueUrlOf, readQueue } from '../operations/queue.js';
-import { checkSendable, Refusal, resendAttributes } from '../operations/resend.js';
-import { type Parcel, Sender } from '../operations/sender.js';
-import { sdkConfig } from '../operations/target.js';
+import { checkSendable, resendAttributes } from '../operations/resend.js';
+import { Sender, type SendRequest } from '../operations/sender.js';
 import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
 import { type JsonEntry, jsonEntries } from './files.js';
+import { explain } from './remedies.js';
 import { counted, fail, interruptible, print, progress } from './terminal.js';
 
 interface SendOptions extends AwsOptions {
@@ -22,7 +24,7 @@ interface SendOptions extends AwsOptions {
 }
 
 type Entries = () => AsyncIterable<JsonEntry> | Iterable<JsonEntry>;
-type PlacedParcel = Parcel & JsonEntry;
+type PlacedRequest = SendRequest & JsonEntry;
 
 export async function send(body: string | undefined, options: SendOptions): Promise<void> {
   const entries = entriesOf(body, options.file);
@@ -32,12 +34,12 @@ export async function send(body: string | undefined, options: SendOptions): Prom
     : await readConsumer(options);
   const queue = await readQueue(sqs, queueUrl);
 
-  async function* parcels(): AsyncGenerator<PlacedParcel> {
+  async function* requests(): AsyncGenerator<PlacedRequest> {
     for await (const entry of entries()) {
       try {
-        yield { ...toParcel(entry, queue, retentionSeconds, options), ...entry };
+        yield { ...toRequest(entry, queue, retentionSeconds, options), ...entry };
       } catch (error) {
-        throw error instanceof Refusal ? new Error(`${entry.place} was refused. ${error.message}`) : error;
+        throw error instanceof Unsendable ? new Error(`${entry.place} was refused. ${explain(error)}`) : error;
       }
     }
   }
@@ -45,12 +47,12 @@ export async function send(body: string | undefined, options: SendOptions): Prom
   // The whole file is checked first: half a file sent is hard to finish without sending some of it twice.
   let total = 0;
   let isOneArray = false;
-  for await (const { json } of parcels()) isOneArray = ++total === 1 && Array.isArray(json);
+  for await (const { json } of requests()) isOneArray = ++total === 1 && Array.isArray(json);
   if (isOneArray && options.file && !options.asOne) {
     throw new Error(`${options.file} is one JSON array. Put each message on its own line, or pass --as-one.`);
   }
   if (total === 0) throw new Error(`${options.file} holds no message.`);
-  await interruptible((signal) => sendAll(new Sender(sqs, options.rate, signal), parcels(), total, queue));
+  await interruptible((signal) => sendAll(new Sender(sqs, options.rate, signal), requests(), total, queue));
 }
 
 function entriesOf(body: string | undefined, file: string | undefined): Entries {
@@ -65,11 +67,17 @@ function entriesOf(body: string | undefined, file: string | undefined): Entries 
   return () => jsonEntries(file);
 }
 
-function toParcel(entry: JsonEntry, queue: Queue, retentionSeconds: number | undefined, options: SendOptions): Parcel {
+function toRequest(
+  entry: JsonEntry,
+  queue: Queue,
+  retentionSeconds: number | undefined,
+  options: SendOptions,
+): SendRequest {
   const { attribute: attributes = [], group, force } = options;
   const exported = readExportLine(entry.json);
   if (exported) {
-    if (attributes.length > 0) throw new Refusal('An exported dead letter keeps its own attributes. Drop --attribute.');
+    if (attributes.length > 0)
+      throw new Unsendable('An exported dead letter keeps its own attributes. Drop --attribute.');
     const retentions = [retentionSeconds, exported.retentionSeconds];
     return {
       letter: { ...exported, groupId: exported.groupId ?? group },
@@ -77,43 +85,44 @@ function toParcel(entry: JsonEntry, queue: Queue, retentionSeconds: number | und
       queueUrl: queue.url,
     };
   }
-  if (isFifo(queue.url) && !group) throw new Refusal(`${queue.name} is a FIFO queue. Name a group with --group.`);
+  if (isFifo(queue.url) && !group) throw new Unsendable(`${queue.name} is a FIFO queue. Name a group with --group.`);
   checkSendable(entry.text, attributes, queue);
   return { letter: { transportId: '', body: entry.text, attributes, groupId: group }, attributes, queueUrl: queue.url };
 }
 
 async function sendAll(
   sender: Sender,
-  parcels: AsyncIterable<PlacedParcel>,
+  requests: AsyncIterable<PlacedRequest>,
   total: number,
   queue: Queue,
 ): Promise<void> {
   const failedGroups = new Set<string>();
-  const orderedGroup = ({ letter }: Parcel): string | undefined => (isFifo(queue.url) ? letter.groupId : undefined);
-  let batch: PlacedParcel[] = [];
+  const orderedGroup = ({ letter }: SendRequest): string | undefined =>
+    isFifo(queue.url) ? letter.groupId : undefined;
+  let batch: PlacedRequest[] = [];
   let sent = 0;
   let lastSent = '';
 
   async function flush(): Promise<void> {
-    await sender.send(batch, (parcel, refusal) => {
-      if (refusal === undefined) {
+    await sender.send(batch, (request, error) => {
+      if (error === undefined) {
         progress(`Sent ${++sent} of ${total}`);
-        lastSent = parcel.place;
+        lastSent = request.place;
         return;
       }
-      const group = orderedGroup(parcel);
+      const group = orderedGroup(request);
       if (group) failedGroups.add(group);
-      fail(`${parcel.place}: ${refusal}${group ? `; the rest of group ${group} is held back.` : ''}`);
+      fail(`${request.place}: ${error}${group ? `; the rest of group ${group} is held back.` : ''}`);
     });
     batch = [];
   }
 
   try {
-    for await (const parcel of parcels) {
-      const group = orderedGroup(parcel);
+    for await (const request of requests) {
+      const group = orderedGroup(request);
       const followsInBatch = group !== undefined && batch.some((earlier) => orderedGroup(earlier) === group);
       if (followsInBatch || batch.length === MAX_BATCH_ENTRIES) await flush();
-      if (group === undefined || !failedGroups.has(group)) batch.push(parcel);
+      if (group === undefined || !failedGroups.has(group)) batch.push(request);
     }
     await flush();
   } finally {

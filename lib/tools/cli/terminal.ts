@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { constants } from 'node:os';
 import { createInterface } from 'node:readline/promises';
 import { styleText } from 'node:util';
+import { stringifyJson } from '../../message/json.js';
 import { clip } from '../../support/errors.js';
 
 type Style = Parameters<typeof styleText>[0];
@@ -20,7 +21,7 @@ export function printable(text: string): string {
 }
 
 export function jsonLine(value: object): string {
-  return printable(JSON.stringify(value));
+  return printable(stringifyJson(value) as string);
 }
 
 export function styled(style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string {

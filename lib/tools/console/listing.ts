@@ -1,12 +1,13 @@
 import { messageBytes } from '../../message/limits.js';
+import type { DlqAccess } from '../operations/access.js';
 import { browse } from '../operations/browse.js';
 import { FailureGroups } from '../operations/groups.js';
-import type { DeadLetter } from '../operations/letter.js';
+import { type DeadLetter, factsOf } from '../operations/letter.js';
+import { pointerOf } from '../operations/payload.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import { leftovers } from '../operations/tally.js';
-import type { Target } from '../operations/target.js';
-import type { Listing } from './protocol.js';
+import type { ListedLetter, Listing } from './protocol.js';
 
 // The counts take in every dead letter. The page gets a sample, and a search finds the rest.
 const MOST_GROUPS = 100;
@@ -17,27 +18,28 @@ const MOST_BYTES = 16 * 1024 * 1024;
 const STEPS = 48;
 const STEP_MINUTES = [1, 2, 5, 10, 30, 60, 120, 240, 480, 1440];
 
-export async function listLetters(target: Target, selection: Selection, options: ScanOptions): Promise<Listing> {
+export async function listLetters(access: DlqAccess, selection: Selection, options: ScanOptions): Promise<Listing> {
   const groups = new FailureGroups();
   const times = new Map<string, number[]>();
-  const letters: Listing['letters'][number][] = [];
+  const letters: ListedLetter[] = [];
   let bytes = 0;
 
   function add(letter: DeadLetter): void {
-    const { id, count } = groups.add(letter);
-    if (count === 1) times.set(id, []);
-    times.get(id)?.push(Date.parse(letter.sentAt));
+    const { id: group, count } = groups.add(letter);
+    if (count === 1) times.set(group, []);
+    times.get(group)?.push(Date.parse(letter.sentAt));
     if (count > MOST_PER_GROUP || letters.length >= MOST_LETTERS || bytes > MOST_BYTES) return;
     bytes += messageBytes(letter.body, letter.attributes);
-    letters.push({ ...letter, group: id });
+    const { id, reason, error, sentAt, body, failure } = letter;
+    letters.push({ id, reason, error, sentAt, body, failure, group, facts: factsOf(letter), pointer: pointerOf(body) });
   }
 
-  const result = await browse(target, selection, (batch) => batch.forEach(add), options);
+  const result = await browse(access, selection, (batch) => batch.forEach(add), options);
   const all = groups.largestFirst();
   const timeline = timelineOf([...times.values()].flat());
   const omitted = {
     text: `${all.length - MOST_GROUPS} smaller groups are not shown. Search for them.`,
-    problem: false,
+    incomplete: false,
   };
   return {
     total: result.selected,

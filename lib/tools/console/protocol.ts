@@ -1,3 +1,4 @@
+import type { Pointer } from '../../message/payloads.js';
 import type { FailureGroup } from '../operations/groups.js';
 import type { DeadLetter } from '../operations/letter.js';
 import type { Pending } from '../operations/pending.js';
@@ -20,12 +21,20 @@ export interface Overview {
   readonly consumers: readonly ConsumerStatus[];
 }
 
+/** The body stays text all the way to the page and back, so that no number in it is rounded. */
+export interface ListedLetter extends Pick<DeadLetter, 'id' | 'reason' | 'error' | 'sentAt' | 'body' | 'failure'> {
+  readonly group: string;
+  readonly facts: readonly (readonly [label: string, value: string])[];
+  /** Where the payload is, if it is in S3. */
+  readonly pointer?: Pointer;
+}
+
 export interface Listing {
   readonly total: number;
   readonly timeline: { readonly start: number; readonly stepMs: number; readonly steps: number };
   readonly groups: readonly (FailureGroup & { readonly perStep: readonly number[] })[];
   /** Some of each group, newest first. */
-  readonly letters: readonly (DeadLetter & { readonly group: string })[];
+  readonly letters: readonly ListedLetter[];
   readonly remarks: readonly Remark[];
 }
 
@@ -47,7 +56,7 @@ export interface RedriveReport {
 }
 
 export interface PendingListing {
-  readonly records: readonly Pending[];
+  readonly items: readonly Pending[];
   readonly remarks: readonly Remark[];
 }
 

@@ -1,7 +1,8 @@
 import { isObject, type JsonObject } from '../../message/json.js';
+import { isOptionalParts } from '../operations/letter.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
-import type { Operations } from './operations.js';
+import type { ConsoleService } from './service.js';
 
 interface Kinds {
   string: string;
@@ -9,21 +10,30 @@ interface Kinds {
   boolean: boolean;
 }
 
-type Route = (operations: Operations, request: JsonObject, options: ScanOptions) => Promise<unknown>;
+type Route = (service: ConsoleService, request: JsonObject, options: ScanOptions) => Promise<unknown>;
 
 /** A field of the wrong type is an error, never left out: an empty selection is every message. */
 export const ROUTES: Readonly<Record<string, Route>> = {
-  overview: (operations) => operations.overview(),
-  pending: (operations) => operations.pending(),
-  letters: (operations, request, options) =>
-    operations.letters(required(request, 'consumer', 'string'), selectionOf(request), options),
-  'commit-state': (operations, request) =>
-    operations.commitState(required(request, 'consumer', 'string'), {
+  overview: (service) => service.overview(),
+  pending: (service) => service.pending(),
+  letters: (service, request, options) =>
+    service.letters(required(request, 'consumer', 'string'), selectionOf(request), options),
+  commit(service, request) {
+    const { parts } = request;
+    if (!isOptionalParts(parts)) throw malformed('parts');
+    return service.commit(required(request, 'consumer', 'string'), {
       tableName: required(request, 'tableName', 'string'),
       pk: optional(request, 'pk', 'string'),
       fingerprint: optional(request, 'fingerprint', 'string'),
+      parts,
+    });
+  },
+  payload: (service, request) =>
+    service.payload(required(request, 'consumer', 'string'), {
+      bucket: required(request, 'bucket', 'string'),
+      key: required(request, 'key', 'string'),
     }),
-  redrive(operations, request, options) {
+  redrive(service, request, options) {
     const rate = optional(request, 'rate', 'number');
     if (rate !== undefined && rate < 0.01) throw new Error('The rate must be 0.01 or more.');
     const redrive = {
@@ -35,12 +45,12 @@ export const ROUTES: Readonly<Record<string, Route>> = {
       outOfOrder: optional(request, 'outOfOrder', 'boolean'),
       rate,
     };
-    return operations.redrive(required(request, 'consumer', 'string'), redrive, options);
+    return service.redrive(required(request, 'consumer', 'string'), redrive, options);
   },
-  repair(operations, request) {
+  repair(service, request) {
     const { action } = request;
     if (action !== 'retry' && action !== 'commit' && action !== 'rollback') throw malformed('action');
-    return operations.repair(required(request, 'table', 'string'), required(request, 'record', 'string'), action);
+    return service.repair(required(request, 'table', 'string'), required(request, 'pk', 'string'), action);
   },
 };
 

@@ -11,11 +11,12 @@ import { bodyLimit } from 'hono/body-limit';
 import { secureHeaders } from 'hono/secure-headers';
 import { stream } from 'hono/streaming';
 import { getMimeType } from 'hono/utils/mime';
+import { stringifyJson } from '../../message/json.js';
 import { isLocalRequest } from '../local/loopback.js';
-import { explain } from '../operations/explain.js';
-import { Operations, type Scope } from './operations.js';
 import type { Reply } from './protocol.js';
+import { explain } from './remedies.js';
 import { ROUTES } from './requests.js';
+import { ConsoleService, type Scope } from './service.js';
 
 export interface ConsoleOptions extends Scope {
   /** Default: a free one. */
@@ -30,8 +31,8 @@ interface RunningConsole {
 }
 
 const HOST = '127.0.0.1';
-// Room for a 1 MiB body with every character escaped, or the ids of a full queue.
-const MOST_REQUEST_BYTES = 8 * 1024 * 1024;
+// Room for a 25 MB payload with its quotes escaped, or the ids of a full queue.
+const MOST_REQUEST_BYTES = 64 * 1024 * 1024;
 const PROGRESS_EVERY_MS = 100;
 
 const HEADERS = secureHeaders({
@@ -52,7 +53,7 @@ const HEADERS = secureHeaders({
 /** Serves the page on loopback. The token is the path's first part: a cookie would go to every local port. */
 export async function startConsole({ port = 0, ...scope }: ConsoleOptions): Promise<RunningConsole> {
   const token = randomBytes(24).toString('base64url');
-  const operations = new Operations(scope);
+  const service = new ConsoleService(scope);
   const running = new Map<AbortController, Promise<void>>();
 
   const app = new Hono().use(HEADERS, guard(token), bodyLimit({ maxSize: MOST_REQUEST_BYTES }));
@@ -63,7 +64,7 @@ export async function startConsole({ port = 0, ...scope }: ConsoleOptions): Prom
   }
   for (const [name, route] of Object.entries(ROUTES)) {
     app.post(`/:token/api/${name}`, (context) =>
-      reply(context, running, async (options) => route(operations, { ...(await context.req.json()) }, options)),
+      reply(context, running, async (options) => route(service, { ...(await context.req.json()) }, options)),
     );
   }
 
@@ -111,7 +112,8 @@ function reply(
   context.header('Content-Type', 'application/jsonl; charset=utf-8');
   return stream(context, async (output) => {
     const controller = new AbortController();
-    const write = async (line: Reply<unknown>): Promise<void> => void (await output.writeln(JSON.stringify(line)));
+    const write = async (line: Reply<unknown>): Promise<void> =>
+      void (await output.writeln(stringifyJson(line) as string));
     let reportedAt = 0;
     function onProgress(read: number, depth: number): void {
       if (Date.now() - reportedAt < PROGRESS_EVERY_MS) return;

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type ConsoleOptions, startConsole } from '../console/server.js';
 import { type LocalAws, startLocalAws } from '../local/index.js';
-import { contentsOf } from '../operations/stack-outputs.js';
+import { contentsOf } from '../operations/access.js';
 import { type Deployment, deploy } from './deploy.js';
 import { startInvokeApi } from './invoke-api.js';
 import { Processes } from './processes.js';

@@ -1,30 +1,41 @@
 import { isFifo } from '../../message/limits.js';
+import type { DlqAccess } from './access.js';
 import type { DeadLetter } from './letter.js';
+import { OperationError } from './problems.js';
 import { openDeadLetterQueue, type ScanOptions, type ScanResult, scan } from './scan.js';
 import type { Selection } from './selection.js';
-import type { Target } from './target.js';
+
+export interface Preview extends ScanResult {
+  /** The selection that takes just what the preview showed. */
+  readonly confirmed: Selection;
+}
 
 const LAG = "SQS's count can also lag a minute behind deletes.";
 
 /** Hands over the selected dead letters, a batch at a time, and changes nothing. */
 export async function browse(
-  target: Target,
+  access: DlqAccess,
   selection: Selection,
   onLetters: (letters: readonly DeadLetter[]) => Promise<void> | void,
   options: ScanOptions,
 ): Promise<ScanResult> {
-  const queue = await openDeadLetterQueue(target);
-  return scan(target, queue, selection, { ...options, visit: ({ selected }) => onLetters(selected) });
+  const queue = await openDeadLetterQueue(access);
+  return scan(access, queue, selection, { ...options, visit: ({ selected }) => onLetters(selected) });
 }
 
-export async function findOne(target: Target, selection: Selection, options: ScanOptions): Promise<DeadLetter> {
+export async function findOne(access: DlqAccess, selection: Selection, options: ScanOptions): Promise<DeadLetter> {
   let found: DeadLetter | undefined;
   const keep = (letters: readonly DeadLetter[]): void => {
     found ??= letters[0];
   };
-  const result = await browse(target, selection, keep, options);
+  const result = await browse(access, selection, keep, options);
   if (found && result.selected === 1) return found;
-  if (found) throw new Error(`${result.selected} dead letters match, and this takes one. Choose it with --id.`);
+  if (found) {
+    throw new OperationError({
+      text: `${result.selected} dead letters match, and this takes one.`,
+      cause: 'several-match',
+    });
+  }
   throw new Error(`No dead letter in ${result.queue.name} matches. ${unseenText(result) ?? ''}`.trim());
 }
 

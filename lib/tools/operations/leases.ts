@@ -8,7 +8,7 @@ const CALLS_AT_ONCE = 16;
 /** The messages that a scan keeps out of sight, each under its newest receipt handle: an older one deletes nothing. */
 export class Leases {
   readonly #held = new Map<string, { handle: string; renewAt: number }>();
-  readonly #doomed = new Set<string>();
+  readonly #toDelete = new Set<string>();
 
   constructor(
     private readonly sqs: SQSClient,
@@ -18,19 +18,19 @@ export class Leases {
 
   /** Notes a receive. False if the message has been received before. */
   hold(id: string, handle: string): boolean {
-    const isNew = !this.#held.has(id) && !this.#doomed.has(id);
+    const isNew = !this.#held.has(id) && !this.#toDelete.has(id);
     this.#held.set(id, { handle, renewAt: this.#nextRenewal() });
     return isNew;
   }
 
   /** Messages that were to be deleted and are still in the queue. */
   undeleted(among: Iterable<string> = this.#held.keys()): string[] {
-    return [...among].filter((id) => this.#doomed.has(id) && this.#held.has(id));
+    return [...among].filter((id) => this.#toDelete.has(id) && this.#held.has(id));
   }
 
   /** Takes up to ten. */
   async delete(ids: readonly string[]): Promise<void> {
-    for (const id of ids) this.#doomed.add(id);
+    for (const id of ids) this.#toDelete.add(id);
     const Entries = this.#entries(ids);
     if (Entries.length === 0) return;
     const { Successful = [] } = await this.sqs.send(

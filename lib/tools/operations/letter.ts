@@ -4,12 +4,13 @@ import {
   attributeValue,
   FAILURE_ATTRIBUTE,
   FIRST_SENT_ATTRIBUTE,
+  ID_ATTRIBUTE,
   unfold,
 } from '../../message/attributes.js';
-import type { Failure, Letter } from '../../message/dead-letter.js';
+import { FAILURE_VERSION, type Failure, type Letter } from '../../message/dead-letter.js';
 import { transportIdOf } from '../../message/envelopes.js';
+import { isObject, type JsonObject, parseIfJson } from '../../message/json.js';
 import { MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
-import { isTime, readFailure } from './failure.js';
 
 /** A message in a DLQ, whoever put it there. Times are ISO 8601. */
 export interface DeadLetter extends Letter {
@@ -29,7 +30,7 @@ export interface DeadLetter extends Letter {
 
 export const NEWER_FORMAT = 'NewerFormat';
 // More than the longest `once.failure`. A consumer leaves that off where it does not fit.
-const ROOM_FOR_FAILURE = 16 * 1024;
+export const ROOM_FOR_FAILURE = 16 * 1024;
 
 export function toDeadLetter({ MessageId = '', Body = '', Attributes = {}, ...message }: Message): DeadLetter {
   const attributes = attributesOf(message);
@@ -79,4 +80,70 @@ function causeOf(
   }
   const { reason, errorName, errorMessage } = failure;
   return { reason, error: errorName === reason ? errorMessage : `${errorName}: ${errorMessage}` };
+}
+
+const TEXT_FIELDS = ['reason', 'errorName', 'errorMessage', 'consumer', 'sourceQueue', 'requestId'];
+// `Date.parse` alone would guess at 01/02/2030.
+const ISO_TIME = /^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-]\d\d:?\d\d)$/;
+
+/**
+ * Anyone who may send to the queue can write `once.failure`. What has the wrong shape is no failure of ours,
+ * and what has the right shape is still only a claim.
+ */
+function readFailure(text: string | undefined): Failure | 'newer-format' | undefined {
+  const json = parseIfJson(text);
+  if (!isObject(json)) return undefined;
+  if (typeof json.v === 'number' && json.v > FAILURE_VERSION) return 'newer-format';
+  return isFailure(json) ? (json as unknown as Failure) : undefined;
+}
+
+function isFailure(json: JsonObject): boolean {
+  const { store } = json;
+  return (
+    json.v === FAILURE_VERSION &&
+    TEXT_FIELDS.every((field) => typeof json[field] === 'string') &&
+    Number.isInteger(json.attempts) &&
+    isTime(json.firstSentAt) &&
+    isTime(json.failedAt) &&
+    isObject(store) &&
+    typeof store.tableName === 'string' &&
+    Number.isInteger(store.retentionSeconds) &&
+    [json.key, json.type, store.pk, store.fingerprint].every(isOptionalText) &&
+    isOptionalParts(store.parts)
+  );
+}
+
+export function isOptionalParts(value: unknown): value is Failure['store']['parts'] {
+  return value === undefined || (isObject(value) && Object.values(value).every((part) => typeof part === 'string'));
+}
+
+export function isTime(value: unknown): value is string {
+  return typeof value === 'string' && ISO_TIME.test(value) && !Number.isNaN(Date.parse(value));
+}
+
+export function isOptionalText(value: unknown): value is string | undefined {
+  return value === undefined || typeof value === 'string';
+}
+
+/** What the terminal and the page show of a dead letter, between its error and its body. */
+export function factsOf({ failure, ...letter }: DeadLetter): [label: string, value: string][] {
+  const known = Object.entries({
+    'Earlier error': letter.reason === failure?.reason ? undefined : failure?.errorMessage,
+    Type: failure?.type,
+    Key: failure?.key,
+    Consumer: failure?.consumer,
+    Attempts: failure?.attempts.toString(),
+    'First sent': letter.firstSentAt,
+    'Failed at': failure?.failedAt,
+    Source: letter.claimedSource,
+    Group: letter.groupId,
+    'Request id': failure?.requestId,
+    'Trace header': letter.traceHeader,
+    'Message id': letter.id,
+    'Transport id': letter.transportId,
+  }).filter((fact): fact is [string, string] => fact[1] !== undefined);
+  const attributes = letter.attributes
+    .filter(({ name }) => name !== ID_ATTRIBUTE && !(failure && name === FAILURE_ATTRIBUTE))
+    .map(({ name, type, value }): [string, string] => [`${name} (${type})`, value]);
+  return [...known, ...attributes];
 }

@@ -1,19 +1,37 @@
-import { paginateScan } from '@aws-sdk/client-dynamodb';
+import { DynamoDBClient, paginateScan } from '@aws-sdk/client-dynamodb';
+import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { SNSClient } from '@aws-sdk/client-sns';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import type { Outbox } from '../../outbox/dispatch.js';
 import type { DueItem } from '../../store/due.js';
 import { decodeItem, messagesOf } from '../../store/items.js';
 import { DUE_INDEX } from '../../store/keys.js';
-import { MAX_KEYS_PER_READ, type Store } from '../../store/store.js';
+import { MAX_KEYS_PER_READ, Store } from '../../store/store.js';
+import { type ClientConfig, sdkConfig } from './access.js';
+
+/** The operator is told of each failure directly, so nothing is logged. */
+export function openOutbox(config: ClientConfig, tableName: string): Outbox {
+  return {
+    store: new Store(new DynamoDBClient(sdkConfig(config)), tableName),
+    clients: {
+      sqs: new SQSClient(sdkConfig(config)),
+      sns: new SNSClient(sdkConfig(config)),
+      eventBridge: new EventBridgeClient(sdkConfig(config)),
+    },
+    logger: { warn() {}, error() {} },
+  };
+}
 
 /**
- * Pages of the records that wait for something, due or not: unsent, prepared and parked. The index holds those
- * alone, so scanning it is cheap and needs no producer's name. It lags, so each record is read again.
+ * Pages of the items that wait for something, due or not: unsent, prepared and parked. The index holds those
+ * alone, so scanning it is cheap and needs no producer's name. It lags, so each item is read again.
  */
-export async function* pendingPages(store: Store, onUnreadable: (error: Error) => void): AsyncGenerator<DueItem[]> {
+export async function* dueItemPages(store: Store, onUnreadable: (error: Error) => void): AsyncGenerator<DueItem[]> {
   const paging = { client: store.dynamodb, pageSize: MAX_KEYS_PER_READ };
   for await (const { Items = [] } of paginateScan(paging, { TableName: store.tableName, IndexName: DUE_INDEX })) {
     const pks = [...new Set(Items.map((item) => item.pk?.S as string))];
     const items = await store.readMany(pks);
-    const records = await Promise.all(
+    const dueItems = await Promise.all(
       pks.map(async (pk) => {
         const item = items.get(pk);
         try {
@@ -25,36 +43,53 @@ export async function* pendingPages(store: Store, onUnreadable: (error: Error) =
         }
       }),
     );
-    yield records.filter((record): record is DueItem => record?.kind === 'outbox' || record?.kind === 'half');
+    yield dueItems.filter((item): item is DueItem => item?.kind === 'outbox' || item?.kind === 'half');
   }
 }
 
-/** An unsent or undecided record as an operator sees it. Times are ISO 8601. */
-export interface Pending {
+interface PendingItem {
   readonly table: string;
-  readonly record: string;
-  readonly state: 'unsent' | 'prepared' | 'parked';
+  readonly pk: string;
   /** The consumer's or producer's name. */
   readonly owner: string;
-  /** A half message's id. */
-  readonly id?: string;
+  /** ISO 8601. */
   readonly createdAt: string;
-  readonly tries: number;
-  readonly lastError?: string;
   readonly messages: readonly { readonly destination: string; readonly body: string }[];
 }
 
-export function describePending(store: Store, record: DueItem): Pending {
-  const ofKind =
-    record.kind === 'outbox'
-      ? { state: 'unsent' as const, tries: record.sweeps ?? 0, lastError: record.lastError }
-      : { state: record.state, id: record.half.id, tries: record.checks ?? 0 };
-  return {
+export interface PendingSend extends PendingItem {
+  readonly state: 'unsent';
+  readonly sweeps: number;
+  readonly lastError?: string;
+}
+
+export interface PendingHalf extends PendingItem {
+  readonly state: 'prepared' | 'parked';
+  readonly id: string;
+  readonly checks: number;
+}
+
+/** An unsent or undecided item as an operator sees it. */
+export type Pending = PendingSend | PendingHalf;
+
+export async function* pendingPages(
+  outboxes: readonly Outbox[],
+  onUnreadable: (error: Error) => void,
+): AsyncGenerator<Pending[]> {
+  for (const { store } of outboxes) {
+    for await (const items of dueItemPages(store, onUnreadable)) yield items.map((item) => toPending(store, item));
+  }
+}
+
+function toPending(store: Store, item: DueItem): Pending {
+  const common = {
     table: store.tableName,
-    record: record.pk,
-    owner: record.pk.split('#')[1] as string,
-    createdAt: new Date(record.createdAt).toISOString(),
-    ...ofKind,
-    messages: messagesOf(record).map(({ destinationName, body }) => ({ destination: destinationName, body })),
+    pk: item.pk,
+    owner: item.pk.split('#')[1] as string,
+    createdAt: new Date(item.createdAt).toISOString(),
+    messages: messagesOf(item).map(({ destinationName, body }) => ({ destination: destinationName, body })),
   };
+  return item.kind === 'outbox'
+    ? { ...common, state: 'unsent', sweeps: item.sweeps ?? 0, lastError: item.lastError }
+    : { ...common, state: item.state, id: item.half.id, checks: item.checks ?? 0 };
 }

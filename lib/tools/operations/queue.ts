@@ -1,6 +1,7 @@
 import { GetQueueAttributesCommand, GetQueueUrlCommand, type SQSClient } from '@aws-sdk/client-sqs';
 import { isObject, parseIfJson } from '../../message/json.js';
 import { MAX_MESSAGE_BYTES } from '../../message/limits.js';
+import { OperationError } from './problems.js';
 
 /** A queue as it was at one moment. SQS's counts are approximate. */
 export interface Queue {
@@ -72,6 +73,6 @@ function nameIn(arn: string): string {
 function nameMissingQueue(reference: string): (error: Error) => never {
   return (error) => {
     if (!/QueueDoesNotExist|NonExistentQueue/.test(error.name)) throw error;
-    throw new Error(`There is no queue ${reference}. Check the name, --region and --profile.`, { cause: error });
+    throw new OperationError({ text: `There is no queue ${reference}.`, cause: 'no-queue' }, { cause: error });
   };
 }

@@ -4,10 +4,8 @@ import { transportIdOf } from '../../message/envelopes.js';
 import { forbiddenCharacter, messageBytes } from '../../message/limits.js';
 import { DEFAULT_RETENTION_SECONDS } from '../../store/items.js';
 import { type DeadLetter, NEWER_FORMAT } from './letter.js';
+import { Unsendable } from './problems.js';
 import type { Queue } from './queue.js';
-
-/** Says why one message stays where it is. The others go on. */
-export class Refusal extends Error {}
 
 export type Resendable = Pick<
   DeadLetter,
@@ -22,7 +20,7 @@ interface ResendRules {
   readonly force?: boolean;
 }
 
-/** The attributes that take a dead letter back to a queue. Throws a `Refusal` if it could be applied twice there. */
+/** The attributes that take a dead letter back to a queue. Throws `Unsendable` if it could be applied twice there. */
 export function resendAttributes(letter: Resendable, { destination, retentions, force }: ResendRules): Attribute[] {
   if (!force) checkAge(letter, retentions);
   const senders = sendersAttributes(letter.attributes);
@@ -37,7 +35,10 @@ export function resendAttributes(letter: Resendable, { destination, retentions, 
   checkSendable(letter.body, fitting ?? senders, destination);
   if (fitting) return fitting;
   if (force || transportIdOf('', letter.body, senders) === letter.transportId) return senders;
-  throw new Refusal('It has no room for once.id, so a consumer keyed by transportId could apply it twice (--force).');
+  throw new Unsendable(
+    'It has no room for once.id, so a consumer keyed by transportId could apply it twice.',
+    'could-apply-twice',
+  );
 }
 
 export function shortestKnown(retentions: ResendRules['retentions']): number | undefined {
@@ -46,18 +47,21 @@ export function shortestKnown(retentions: ResendRules['retentions']): number | u
 }
 
 function checkAge({ firstSentAt, reason }: Resendable, retentions: ResendRules['retentions']): void {
-  if (reason === NEWER_FORMAT) throw new Refusal('Its age is unknown to this release. Upgrade sqs-once (or --force).');
+  if (reason === NEWER_FORMAT) throw new Unsendable('Its age is unknown to this release.', 'newer-format');
   const seconds = shortestKnown(retentions) ?? DEFAULT_RETENTION_SECONDS;
   if (Date.now() - Date.parse(firstSentAt) <= seconds * 1000) return;
   const days = Number((seconds / 86_400).toPrecision(3));
-  throw new Refusal(`It is older than the dedup retention of ${days} days, so it could be applied twice (--force).`);
+  throw new Unsendable(
+    `It is older than the dedup retention of ${days} days, so it could be applied twice.`,
+    'could-apply-twice',
+  );
 }
 
 export function checkSendable(body: string, attributes: readonly Attribute[], destination: Queue): void {
-  if (body === '') throw new Refusal('The body is empty, which SQS refuses.');
+  if (body === '') throw new Unsendable('The body is empty, which SQS refuses.');
   const character = forbiddenCharacter(body);
-  if (character) throw new Refusal(`The body holds ${character}, which SQS refuses.`);
+  if (character) throw new Unsendable(`The body holds ${character}, which SQS refuses.`);
   if (messageBytes(body, attributes) > destination.maxBytes) {
-    throw new Refusal(`It is larger than the ${destination.maxBytes} bytes that ${destination.name} takes.`);
+    throw new Unsendable(`It is larger than the ${destination.maxBytes} bytes that ${destination.name} takes.`);
   }
 }

@@ -1,11 +1,11 @@
 import { type Message, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { isFifo, MAX_BATCH_ENTRIES } from '../../message/limits.js';
-import { explain } from './explain.js';
+import type { DlqAccess } from './access.js';
 import { Leases } from './leases.js';
 import { type DeadLetter, toDeadLetter } from './letter.js';
+import { OperationError, problemOf } from './problems.js';
 import { type Queue, readQueue } from './queue.js';
 import { missingIds, type Selection, selector } from './selection.js';
-import type { Target } from './target.js';
 
 export interface ScanOptions {
   readonly signal?: AbortSignal;
@@ -27,14 +27,14 @@ export interface ScanResult {
 }
 
 /** What one receive brought for the first time, in order. */
-export interface Batch {
+export interface Received {
   readonly letters: readonly DeadLetter[];
   readonly selected: readonly DeadLetter[];
   delete(letters: readonly DeadLetter[]): Promise<void>;
 }
 
 interface Visitor extends ScanOptions {
-  visit(batch: Batch): Promise<void> | void;
+  visit(received: Received): Promise<void> | void;
   /** Whether this run has sent a message with that id out of the DLQ. */
   hasSent?(transportId: string): boolean;
 }
@@ -44,20 +44,19 @@ const MOST_WORKERS = 8;
 const IDLE_POLLS = 3;
 
 /** Every look is a receive, and a redrive policy counts receives. */
-export async function openDeadLetterQueue({ sqs, consumer, ignoreRedrivePolicy }: Target): Promise<Queue> {
+export async function openDeadLetterQueue({ sqs, consumer, ignoreRedrivePolicy }: DlqAccess): Promise<Queue> {
   const queue = await readQueue(sqs, consumer.deadLetterQueueUrl);
   if (queue.movesTo === undefined || ignoreRedrivePolicy) return queue;
-  throw new Error(
-    `${queue.name} has a redrive policy, so looking can push its messages on to ${queue.movesTo}. If that is the DLQ, name it instead; else pass --ignore-redrive-policy.`,
-  );
+  const text = `${queue.name} has a redrive policy, so looking can push its messages on to ${queue.movesTo}.`;
+  throw new OperationError({ text, cause: 'redrive-policy' });
 }
 
 /**
  * Shows `visitor` each message once, and makes those that it does not delete visible again, however the scan ends.
- * Batches are visited side by side. Two of one FIFO group never are.
+ * Several receives are visited side by side, but never two of one FIFO group.
  */
-export function scan(target: Target, queue: Queue, selection: Selection, visitor: Visitor): Promise<ScanResult> {
-  return new Scan(target, queue, selection, visitor).run();
+export function scan(access: DlqAccess, queue: Queue, selection: Selection, visitor: Visitor): Promise<ScanResult> {
+  return new Scan(access, queue, selection, visitor).run();
 }
 
 class Scan {
@@ -71,13 +70,13 @@ class Scan {
   #error: unknown;
 
   constructor(
-    private readonly target: Target,
+    private readonly access: DlqAccess,
     private readonly queue: Queue,
     private readonly selection: Selection,
     private readonly visitor: Visitor,
   ) {
     // Long enough that most scans need no renewal, and short enough to wait out if this process is killed.
-    this.#leases = new Leases(target.sqs, queue.url, Math.min(900, 30 + Math.floor(queue.depth / 50)));
+    this.#leases = new Leases(access.sqs, queue.url, Math.min(900, 30 + Math.floor(queue.depth / 50)));
     this.#selects = selector(selection);
     this.#wanted = selection.ids && missingIds(selection, []).length;
   }
@@ -126,7 +125,7 @@ class Scan {
 
   /** Never aborted: the messages of a lost reply would stay hidden. */
   async #receive(): Promise<Message[]> {
-    const { Messages = [] } = await this.target.sqs.send(
+    const { Messages = [] } = await this.access.sqs.send(
       new ReceiveMessageCommand({
         QueueUrl: this.queue.url,
         MaxNumberOfMessages: MAX_BATCH_ENTRIES,
@@ -175,9 +174,11 @@ class Scan {
   }
 
   async #release(): Promise<void> {
-    const problem = await this.#leases.release().then((failed) => failed > 0 && `SQS failed ${failed} times.`, explain);
+    const problem = await this.#leases
+      .release()
+      .then((failed) => failed > 0 && { text: `SQS failed ${failed} times.` }, problemOf);
     if (!problem) return;
-    const cause = this.#error ? explain(this.#error) : problem;
-    throw new Error(`${cause} The messages that were read stay hidden for up to ${this.#leases.seconds} s.`);
+    const aftermath = `The messages that were read stay hidden for up to ${this.#leases.seconds} s.`;
+    throw new OperationError({ ...(this.#error ? problemOf(this.#error) : problem), aftermath });
   }
 }

@@ -35,7 +35,17 @@ export function missingIds({ ids = [] }: Selection, found: readonly string[]): s
 
 function searchable({ id, transportId, body, error, failure, groupId, attributes }: DeadLetter): string[] {
   const values = attributes.filter(({ name }) => name !== FAILURE_ATTRIBUTE).map(({ value }) => value);
-  return [id, transportId, body, unescaped(body), error, failure?.key ?? '', groupId ?? '', ...values];
+  return [
+    id,
+    transportId,
+    body,
+    unescaped(body),
+    error,
+    failure?.key ?? '',
+    failure?.type ?? '',
+    groupId ?? '',
+    ...values,
+  ];
 }
 
 /** Many JSON writers spell `é` as `\u00e9`, and the operator types the former. */

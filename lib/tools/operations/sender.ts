@@ -6,7 +6,7 @@ import { type Letter, resendRequest } from '../../message/dead-letter.js';
 import { MAX_BATCH_ENTRIES, MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
 import { chunks } from '../../support/lists.js';
 
-export interface Parcel {
+export interface SendRequest {
   readonly letter: Letter;
   readonly attributes: readonly Attribute[];
   readonly queueUrl: string;
@@ -23,17 +23,20 @@ export class Sender {
   ) {}
 
   /**
-   * Tells `settled` of each parcel as soon as SQS has taken or refused it. The parcels are for one queue and may
+   * Tells `settled` of each request as soon as SQS has taken or refused it. The requests are for one queue and may
    * overtake each other, so pass one of a FIFO group at a time.
    */
-  async send<P extends Parcel>(parcels: readonly P[], settled: (parcel: P, refusal?: string) => void): Promise<void> {
+  async send<P extends SendRequest>(
+    requests: readonly P[],
+    settled: (request: P, error?: string) => void,
+  ): Promise<void> {
     const size = Math.min(MAX_BATCH_ENTRIES, Math.ceil(this.rate));
     const bytesOf = ({ letter, attributes }: P): number => messageBytes(letter.body, attributes);
-    for (const batch of chunks(parcels, size, MAX_MESSAGE_BYTES, bytesOf)) {
+    for (const batch of chunks(requests, size, MAX_MESSAGE_BYTES, bytesOf)) {
       await this.#waitForTurn(batch.length);
-      const refusals = await sendOrSplit(batch, (some) => this.#sendBatch(some));
-      for (const [index, parcel] of batch.entries())
-        settled(parcel, refusals[index] && `The send failed: ${refusals[index]}`);
+      const errors = await sendOrSplit(batch, (some) => this.#sendBatch(some));
+      for (const [index, request] of batch.entries())
+        settled(request, errors[index] && `The send failed: ${errors[index]}`);
     }
   }
 
@@ -45,7 +48,7 @@ export class Sender {
     if (turn > now) await setTimeout(turn - now, undefined, { signal: this.signal });
   }
 
-  async #sendBatch(batch: readonly Parcel[]): Promise<EntryErrors> {
+  async #sendBatch(batch: readonly SendRequest[]): Promise<EntryErrors> {
     const Entries = batch.map(({ letter, attributes, queueUrl }, index) => ({
       Id: String(index),
       ...resendRequest(letter, attributes, queueUrl),

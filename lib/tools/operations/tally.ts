@@ -1,11 +1,12 @@
 import { unseenText } from './browse.js';
+import { type Remedies, withRemedy } from './problems.js';
 import type { Verdict } from './redrive.js';
 import type { ScanResult } from './scan.js';
 
-/** One line of a report. A `problem` means that part of the job is not done. */
+/** One line of a report. `incomplete` means that part of the job is not done. */
 export interface Remark {
   readonly text: string;
-  readonly problem: boolean;
+  readonly incomplete: boolean;
 }
 
 const MOST_NAMED = 5;
@@ -14,20 +15,23 @@ const MOST_NAMED = 5;
 export class Tally {
   /** How many moved, or would. */
   moving = 0;
-  readonly #sentences = new Map<string, { ids: string[]; count: number; problem: boolean }>();
+  readonly #sentences = new Map<string, { ids: string[]; count: number; incomplete: boolean }>();
+
+  constructor(private readonly remedies: Remedies) {}
 
   add(verdict: Verdict): void {
     if (verdict.outcome === 'stays') {
-      this.#count(`not moved. ${verdict.why}`, verdict.id, true);
+      this.#count(`not moved. ${withRemedy(verdict.why, this.remedies)}`, verdict.id, true);
       return;
     }
     this.moving++;
     this.#count(`${verdict.outcome === 'moved' ? 'moved' : 'would move'} to ${verdict.to}.`);
-    const state = verdict.outcome === 'would-move' && verdict.state;
+    if (verdict.outcome === 'moved') return;
+    const { state, differences } = verdict;
     if (state === 'committed') this.#count('already committed, which the consumer would drop as duplicates.');
     if (state === 'other-payload') {
       this.#count(
-        'already committed with another payload: KeyReused, or applied anew if edited to another key.',
+        `already committed with another ${differences?.join(' and ')}: KeyReused, or applied anew if edited to another key.`,
         verdict.id,
       );
     }
@@ -35,15 +39,15 @@ export class Tally {
 
   remarks(): Remark[] {
     return [...this.#sentences]
-      .map(([sentence, { ids, count, problem }]) => {
+      .map(([sentence, { ids, count, incomplete }]) => {
         const named = ids.length > 0 ? ` [${ids.join(', ')}${count > ids.length ? ', …' : ''}]` : '';
-        return { text: `${count} ${sentence}${named}`, problem };
+        return { text: `${count} ${sentence}${named}`, incomplete };
       })
-      .sort((a, b) => Number(a.problem) - Number(b.problem));
+      .sort((a, b) => Number(a.incomplete) - Number(b.incomplete));
   }
 
-  #count(sentence: string, id?: string, problem = false): void {
-    const entry = this.#sentences.get(sentence) ?? { ids: [], count: 0, problem };
+  #count(sentence: string, id?: string, incomplete = false): void {
+    const entry = this.#sentences.get(sentence) ?? { ids: [], count: 0, incomplete };
     this.#sentences.set(sentence, entry);
     entry.count++;
     if (id && entry.ids.length < MOST_NAMED) entry.ids.push(id);
@@ -54,11 +58,11 @@ export class Tally {
 export function leftovers(result: ScanResult): Remark[] {
   const { missing, undeleted, late } = result;
   const named = `${missing.slice(0, MOST_NAMED).join(', ')}${missing.length > MOST_NAMED ? ', …' : ''}`;
-  const problems = [
+  const undone = [
     missing.length > 0 && `${missing.length} not found. [${named}]`,
     undeleted > 0 && `${undeleted} could not be deleted from the DLQ. Running this again is safe.`,
     unseenText(result),
-  ].flatMap((text) => (text ? [{ text, problem: true }] : []));
-  const arrivals = { text: `${late} arrived or came back meanwhile, and stayed in the DLQ.`, problem: false };
-  return late > 0 ? [...problems, arrivals] : problems;
+  ].flatMap((text) => (text ? [{ text, incomplete: true }] : []));
+  const arrivals = { text: `${late} arrived or came back meanwhile, and stayed in the DLQ.`, incomplete: false };
+  return late > 0 ? [...undone, arrivals] : undone;
 }

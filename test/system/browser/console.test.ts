@@ -4,7 +4,8 @@ import { createProducer } from 'sqs-once';
 import { afterAll, expect, test } from 'vitest';
 import { startConsole } from '../../../lib/tools/console/server.js';
 import { launchBrowser } from '../../../scripts/browser.js';
-import { createShop, quiet, range } from '../../tools/operations/fixture.js';
+import { addBucket } from '../../tools/operations/bucket.js';
+import { createShop, daysAgo, quiet, range } from '../../tools/operations/fixture.js';
 
 const browser = await launchBrowser();
 afterAll(() => browser.close());
@@ -112,6 +113,53 @@ test('markup stays text, and an untouched body goes back byte for byte', async (
   expect(shop.bodies()).toEqual([body]);
 });
 
+test('long numbers are shown and edited digit for digit, and a remedy names an option of the page', async (context) => {
+  const shop = await createShop(context);
+  const body = '{"id":9007199254740993,"rate":0.1234567890123456789012}';
+  await shop.forge(body, { type: 'charge.refunded', firstSentAt: daysAgo(41) });
+  const { page, button, see } = await open(context, shop);
+  await button(/9007199254740993/).click();
+  await see('charge.refunded');
+  const editor = page.getByRole('textbox', { name: /^Body/ });
+  expect(await editor.inputValue()).toBe(body);
+  await editor.fill(body.replace('993', '995'));
+  await button('Preview redrive').click();
+  await see('To send it anyway, tick “Also send what could be applied twice”');
+  await page.getByText('Options', { exact: true }).click();
+  await page.getByLabel('Also send what could be applied twice').check();
+  await button('Redrive 1 message').click();
+  await see('1 moved');
+  expect(shop.bodies()).toEqual([body.replace('993', '995')]);
+});
+
+test('a payload in S3 is shown and edited, and one in another bucket is not read', async (context) => {
+  const shop = await createShop(context);
+  const payload = '{"id":9007199254740993,"state":"bad"}';
+  await shop.forge(await (await addBucket(shop, 'payloads')).put('ours', payload));
+  await shop.forge(await (await addBucket(shop, 'payroll')).put('theirs', payload));
+  const { page, problems, button, see } = await open(context, {
+    ...shop,
+    consumer: { ...shop.consumer, payloadBuckets: ['payloads'] },
+  });
+  await button(/theirs/).click();
+  expect(await page.getByRole('textbox', { name: /^Body/ }).isEditable()).toBe(false);
+  await button('Show the payload').click();
+  await see('payroll, which is not one of');
+  expect(shop.requests.filter(({ operation }) => /^(Head|Get)Object/.test(operation))).toEqual([]);
+  await page.keyboard.press('Escape');
+
+  await button(/"ours"/).click();
+  await button('Show the payload').click();
+  const editor = page.getByRole('textbox', { name: /^Payload/ });
+  expect(await editor.inputValue()).toBe(payload);
+  await editor.fill(payload.replace('bad', 'mended'));
+  await button('Preview redrive').click();
+  await button('Redrive 1 message').click();
+  await see('1 moved');
+  expect(shop.bodies()).toEqual([payload.replace('bad', 'mended')]);
+  expect(problems).toEqual([]);
+});
+
 test('unsent and half messages are resolved', async (context) => {
   const shop = await createShop(context);
   const { dynamodb, sqs, queueUrl } = shop;
@@ -148,5 +196,9 @@ test('without the token there is no page, and another origin is refused even wit
   // A form, since the browser then shows the reply, which it hides from a script.
   await page.setContent(`<form method="post" action="${server.url}api/redrive"><button>Go</button></form>`);
   const [reply] = await Promise.all([page.waitForResponse(/redrive/), page.getByRole('button').click()]);
-  expect([reply.status(), await reply.text(), shop.ids()]).toEqual([403, 'Other origins are refused.', []]);
+  expect([reply.status(), await reply.text(), shop.ids()]).toEqual([
+    403,
+    'Other host names and origins are refused.',
+    [],
+  ]);
 });

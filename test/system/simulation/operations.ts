@@ -1,8 +1,8 @@
 import type { Outbox } from '../../../lib/outbox/dispatch.js';
 import { sweep } from '../../../lib/outbox/sweeper.js';
 import { Store } from '../../../lib/store/store.js';
+import { decideHalf } from '../../../lib/tools/operations/half.js';
 import { redrive } from '../../../lib/tools/operations/redrive.js';
-import { decideRecord } from '../../../lib/tools/operations/repairs.js';
 import type { Network } from './network.js';
 import { Process } from './process.js';
 import type { Producers } from './producers.js';
@@ -36,7 +36,7 @@ export class Operations {
     if (isDue('half#')) this.#schedule('checker', (process, context) => producers.checkBack(process)({}, context));
     for (const { pk } of inShards('parked#')) {
       void this.#attend('operator', async (process) => {
-        await decideRecord(outboxOf(process), pk.S, producers.lookUp(pk.S.split('#').at(-1)));
+        await decideHalf(outboxOf(process), pk.S, producers.lookUp(pk.S.split('#').at(-1)));
         world.count('parked half message resolved');
       });
     }

@@ -26,7 +26,7 @@ describe.concurrent('looking', () => {
     const list = await shop.dlq('list', '--json', '--reason', 'permanenterror', '--match', 'P-1', '--since', '1h');
     expect(list.objects().map(({ failure }) => failure.key)).toEqual(['p-1', 'p-10', 'p-11']);
 
-    await shop.put(shop.queueUrl, { id: 'p-0' });
+    await shop.put(shop.queueUrl, { id: 'p-0' }, { MessageAttributes: { tenant: text('acme') } });
     await shop.consume();
     const show = await shop.dlq('show', first);
     expect(show.stdout).toMatch(/Committed +yes; a redrive would be dropped/);

@@ -38,7 +38,7 @@ describe.concurrent('a store', () => {
     for (const id of ['h-1', 'h-2']) {
       await producerOf(shop).sendInTransaction({ id, destination: 'payments', body: { id } }, listener);
     }
-    const { store } = shop.target;
+    const { store } = shop.access;
     await parkHalf(store, await store.read('half#checkout#h-1'), 'checkout');
     const half = (...args) => shop.run('half', ...args, ...STACK);
 

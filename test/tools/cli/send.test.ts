@@ -27,6 +27,14 @@ describe.concurrent('send', () => {
     expect(shop.bodies()).toEqual(['{\n  "n": 1.50\n}', ...lines, '[1, 2]']);
   });
 
+  test('lines may end in a lone carriage return, and a CRLF counts once wherever it falls', async (context) => {
+    const shop = await createShop(context, { command });
+    await shop.run('send', '-f', shop.file('mac.jsonl', '{"id":1}\r{"id":2}\r'), ...STACK);
+    expect(shop.bodies()).toEqual(['{"id":1}', '{"id":2}']);
+    const acrossChunks = shop.file('long.jsonl', `${'{}'.padEnd(64 * 1024 - 1)}\r\n{oops`);
+    expect((await shop.run('send', '-f', acrossChunks, ...STACK)).stderr).toContain('line 2 is not valid JSON');
+  });
+
   test('a fault anywhere in a file is named, and nothing is sent', async (context) => {
     const shop = await createShop(context, { command });
     const good = '{"id":1}\n'.repeat(11);

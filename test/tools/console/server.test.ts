@@ -49,9 +49,7 @@ test('a malformed request selects nothing, and names no queue or table of its ow
   }
   expect((await api('redrive', { ...everything, body: '{}' })).error).toContain('for one message');
   expect((await api('redrive', { ...everything, consumer: 'other' })).error).toContain('not started with');
-  expect((await api('repair', { table: 'accounts', record: 'a', action: 'retry' })).error).toContain(
-    'not started with',
-  );
+  expect((await api('repair', { table: 'accounts', pk: 'a', action: 'retry' })).error).toContain('not started with');
   expect(shop.ids()).toEqual([]);
 });
 

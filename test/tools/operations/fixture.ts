@@ -64,7 +64,7 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
     consumer,
     requests,
     directory,
-    target: { sqs, consumer, store: new Store(dynamodb, 'store') },
+    access: { sqs, consumer, store: new Store(dynamodb, 'store') },
     broken: false,
     /** The bodies that the handler has accepted, in order. */
     handled: [],

@@ -1,7 +1,9 @@
 import { ConnectionCut, ServiceError } from 'sqs-once/testing';
 import { describe, expect, test, vi } from 'vitest';
+import { REMEDIES } from '../../../lib/tools/cli/remedies.js';
 import { browse } from '../../../lib/tools/operations/browse.js';
 import { FailureGroups } from '../../../lib/tools/operations/groups.js';
+import { withRemedy } from '../../../lib/tools/operations/problems.js';
 import { redrive } from '../../../lib/tools/operations/redrive.js';
 import { snsEnvelope } from '../../support/envelopes.js';
 import { createShop, daysAgo, range, text } from './fixture.js';
@@ -16,12 +18,12 @@ async function open(context, options = {}) {
     },
     async look(selection = {}) {
       const letters = [];
-      return { ...(await browse(shop.target, selection, (batch) => void letters.push(...batch), {})), letters };
+      return { ...(await browse(shop.access, selection, (batch) => void letters.push(...batch), {})), letters };
     },
     async redrive(selection = {}, more = {}) {
       const verdicts = [];
-      const result = await redrive(shop.target, selection, { ...more, onVerdict: (verdict) => verdicts.push(verdict) });
-      return { ...result, verdicts, whys: verdicts.flatMap(({ why }) => why ?? []) };
+      const result = await redrive(shop.access, selection, { ...more, onVerdict: (verdict) => verdicts.push(verdict) });
+      return { ...result, verdicts, whys: verdicts.flatMap(({ why }) => (why ? withRemedy(why, REMEDIES) : [])) };
     },
     onceIds: () => shop.aws.peek(shop.queueUrl).map((message) => message.MessageAttributes?.['once.id']?.StringValue),
   });
@@ -77,7 +79,7 @@ describe('a scan', () => {
         expect(shop.hidden()).toBe(1);
       }
     }
-    expect(await browse(shop.target, {}, dawdle, {})).toMatchObject({ read: 1 });
+    expect(await browse(shop.access, {}, dawdle, {})).toMatchObject({ read: 1 });
   });
 
   test('ends although new messages keep coming', async (context) => {
@@ -101,10 +103,10 @@ describe('a scan', () => {
   test('does not receive from a queue with a redrive policy unless told to', async (context) => {
     const shop = await open(context);
     await shop.put(shop.queueUrl, { id: 'live' });
-    shop.target.consumer = { name: 'by hand', deadLetterQueueUrl: shop.queueUrl };
+    shop.access.consumer = { name: 'by hand', deadLetterQueueUrl: shop.queueUrl };
     await expect(shop.look()).rejects.toThrow('has a redrive policy');
     expect(shop.requests.map(({ operation }) => operation)).not.toContain('ReceiveMessage');
-    shop.target.ignoreRedrivePolicy = true;
+    shop.access.ignoreRedrivePolicy = true;
     expect((await shop.look()).read).toBe(1);
   });
 
@@ -340,7 +342,7 @@ describe('dead letters that we did not write', () => {
     await shop.moveByPolicy(JSON.stringify(snsEnvelope('c')).padEnd(MIB));
     const { verdicts } = await shop.redrive();
     expect(verdicts.filter(({ why }) => why)).toMatchObject([
-      { id: full, why: expect.stringContaining('no room for once.id') },
+      { id: full, why: { cause: 'could-apply-twice', text: expect.stringContaining('no room for once.id') } },
     ]);
     expect(shop.onceIds()).toEqual([tight, undefined]);
     await shop.redrive({}, { force: true });
@@ -349,7 +351,7 @@ describe('dead letters that we did not write', () => {
 
   test('keep their attributes unfolded for a consumer that may not be ours', async (context) => {
     const shop = await open(context);
-    shop.target.consumer = { name: 'by hand', deadLetterQueueUrl: shop.dlqUrl };
+    shop.access.consumer = { name: 'by hand', deadLetterQueueUrl: shop.dlqUrl };
     const attributes = (count) => Object.fromEntries(range(count).map((n) => [`a${n}`, text('x')]));
     const nine = await shop.put(shop.dlqUrl, 'nine', { MessageAttributes: attributes(9) });
     await shop.put(shop.dlqUrl, 'ten', { MessageAttributes: attributes(10) });

@@ -1,11 +1,10 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { DeadLetter } from '../../operations/letter.js';
-import type { ConsumerStatus, Listing } from '../protocol.js';
+import type { ConsumerStatus, ListedLetter, Listing } from '../protocol.js';
 import { useCall } from './api.js';
 import { Chart } from './chart.js';
 import { Detail } from './detail.js';
-import { Ago, Dialog, Empty, Failure, number, Remarks, Working } from './parts.js';
+import { Ago, CallError, Dialog, Empty, number, Remarks, Working } from './parts.js';
 import { Redrive } from './redrive.js';
 import { Groups, Letters, moveFocus } from './tables.js';
 
@@ -15,7 +14,7 @@ export function DeadLetters({ consumer, onChange }: { consumer: ConsumerStatus; 
   const changed = useRef(false);
   const [match, setMatch] = useState<string>();
   const [focus, setFocus] = useState<string>();
-  const [open, setOpen] = useState<DeadLetter | 'bulk'>();
+  const [open, setOpen] = useState<ListedLetter | 'bulk'>();
 
   async function load(text: string | undefined): Promise<void> {
     // The redrive button goes by the search that the page shows, never by one that is still running.
@@ -61,7 +60,7 @@ export function DeadLetters({ consumer, onChange }: { consumer: ConsumerStatus; 
           }}
         >
           <label class="search">
-            <input ref={search} type="search" aria-label="Search" placeholder="Search body, key or error" />
+            <input ref={search} type="search" aria-label="Search" placeholder="Search body, key, type or error" />
             <kbd>/</kbd>
           </label>
           <button type="submit">Read queue</button>
@@ -76,7 +75,7 @@ export function DeadLetters({ consumer, onChange }: { consumer: ConsumerStatus; 
         </button>
       </header>
       <Working on={letters} verb="Reading" />
-      <Failure of={letters} />
+      <CallError of={letters} />
       {listing && <Remarks remarks={listing.remarks} />}
       {listing?.total === 0 && (
         <Empty title={match ? 'Nothing matches' : 'No dead letters'}>

@@ -3,8 +3,8 @@ import { useEffect, useState } from 'preact/hooks';
 import type { Overview, PendingListing } from '../protocol.js';
 import { useCall, useRepeat } from './api.js';
 import { DeadLetters } from './dead-letters.js';
-import { Failure, number } from './parts.js';
-import { PendingRecords } from './pending.js';
+import { CallError, number } from './parts.js';
+import { PendingItems } from './pending.js';
 
 const DEPTHS_EVERY_MS = 5000;
 
@@ -52,7 +52,7 @@ function App(): VNode {
 
   const consumer = consumers.find((candidate) => hashOf(candidate) === hash);
   const countOf = (state: string): number | undefined =>
-    pending.result?.records.filter((record) => record.state === state).length;
+    pending.result?.items.filter((item) => item.state === state).length;
   return (
     <>
       <nav aria-label="Queues and stores">
@@ -77,10 +77,10 @@ function App(): VNode {
         <footer>{overview.result?.where}</footer>
       </nav>
       <main>
-        <Failure of={overview} />
+        <CallError of={overview} />
         {consumer && <DeadLetters key={consumer.name} consumer={consumer} onChange={() => overview.run()} />}
         {(hash === '#outbox' || hash === '#half') && (
-          <PendingRecords key={hash} half={hash === '#half'} listing={pending} refresh={() => pending.run()} />
+          <PendingItems key={hash} half={hash === '#half'} listing={pending} refresh={() => pending.run()} />
         )}
       </main>
     </>

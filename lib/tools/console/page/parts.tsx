@@ -31,8 +31,8 @@ export function Ago({ time }: { time: string }): VNode {
 export function Remarks({ remarks }: { remarks: readonly Remark[] }): VNode {
   return (
     <>
-      {remarks.map(({ text, problem }) => (
-        <p key={text} class={problem ? 'remark warning' : 'remark'}>
+      {remarks.map(({ text, incomplete }) => (
+        <p key={text} class={incomplete ? 'remark warning' : 'remark'}>
           {text}
         </p>
       ))}
@@ -40,7 +40,7 @@ export function Remarks({ remarks }: { remarks: readonly Remark[] }): VNode {
   );
 }
 
-export function Failure({ of }: { of: CallState<unknown> }): VNode | null {
+export function CallError({ of }: { of: CallState<unknown> }): VNode | null {
   if (!of.error) return null;
   return (
     <p role="alert" class="remark danger">

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { Pending } from '../../operations/pending.js';
+import type { Pending, PendingHalf } from '../../operations/pending.js';
 import type { PendingListing } from '../protocol.js';
 import { type CallState, useCall } from './api.js';
-import { Ago, counted, Dialog, Empty, Failure, Remarks, Working } from './parts.js';
+import { Ago, CallError, counted, Dialog, Empty, Remarks, Working } from './parts.js';
 
 interface Props {
   readonly half: boolean;
@@ -21,18 +21,18 @@ const QUESTIONS = {
   rollback: ['Roll back', 'Do this only if its local transaction did not commit. The message is not sent.'],
 } as const;
 
-export function PendingRecords({ half, listing, refresh }: Props): VNode {
+export function PendingItems({ half, listing, refresh }: Props): VNode {
   const repair = useCall<string>('repair');
-  const [asking, setAsking] = useState<{ pending: Pending; action: keyof typeof QUESTIONS }>();
+  const [asking, setAsking] = useState<{ pending: PendingHalf; action: keyof typeof QUESTIONS }>();
   useEffect(() => void refresh(), []);
 
-  async function act({ table, record }: Pending, action: Action): Promise<void> {
+  async function act({ table, pk }: Pending, action: Action): Promise<void> {
     setAsking(undefined);
-    await repair.run({ table, record, action });
+    await repair.run({ table, pk, action });
     refresh();
   }
 
-  const records = listing.result?.records.filter(({ state }) => (state !== 'unsent') === half);
+  const items = listing.result?.items.filter(({ state }) => (state !== 'unsent') === half);
   return (
     <>
       <header class="title">
@@ -42,24 +42,25 @@ export function PendingRecords({ half, listing, refresh }: Props): VNode {
         </button>
       </header>
       <Working on={listing} verb="Reading" />
-      <Failure of={listing} />
-      <Failure of={repair} />
+      <CallError of={listing} />
+      <CallError of={repair} />
       {repair.result && !repair.busy && <output class="remark good">{repair.result}</output>}
       <Remarks remarks={listing.result?.remarks ?? []} />
-      {records?.length === 0 && (
+      {items?.length === 0 && (
         <Empty title="Nothing waits">
           {half ? 'No half message needs a decision.' : 'No committed message is unsent.'}
         </Empty>
       )}
-      {records?.map((pending) => (
-        <article key={pending.table + pending.record} class="card pending">
+      {items?.map((pending) => (
+        <article key={pending.table + pending.pk} class="card pending">
           <header>
-            <h2>{pending.id ?? pending.record}</h2>
+            <h2>{pending.state === 'unsent' ? pending.pk : pending.id}</h2>
             <span class={`pill ${pending.state === 'prepared' ? '' : 'warning'}`}>{pending.state}</span>
             <small class="origin">
-              {pending.owner} · <Ago time={pending.createdAt} /> · {counted(pending.tries, half ? 'check' : 'sweep')}
+              {pending.owner} · <Ago time={pending.createdAt} /> ·{' '}
+              {pending.state === 'unsent' ? counted(pending.sweeps, 'sweep') : counted(pending.checks, 'check')}
             </small>
-            {half ? (
+            {pending.state !== 'unsent' ? (
               (['rollback', 'commit'] as const).map((action) => (
                 <button
                   key={action}
@@ -76,7 +77,7 @@ export function PendingRecords({ half, listing, refresh }: Props): VNode {
               </button>
             )}
           </header>
-          {pending.lastError && <p class="remark danger">{pending.lastError}</p>}
+          {pending.state === 'unsent' && pending.lastError && <p class="remark danger">{pending.lastError}</p>}
           {pending.messages.map(({ destination, body }, index) => (
             <pre key={index}>
               <b>→ {destination}</b> {body}

@@ -3,7 +3,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Selection } from '../../operations/selection.js';
 import type { ConsumerStatus, RedriveReport, RedriveRequest } from '../protocol.js';
 import { useCall } from './api.js';
-import { counted, Failure, Remarks, Working } from './parts.js';
+import { CallError, counted, Remarks, Working } from './parts.js';
 
 interface Props {
   readonly consumer: ConsumerStatus;
@@ -41,7 +41,7 @@ export function Redrive({ consumer, selection, body, onSend }: Props): VNode {
       <div class="stack" aria-live="polite">
         <h3>{started ? 'Redrive' : 'Preview'}</h3>
         <Working on={shown} verb={started ? 'Redriving' : 'Checking'} />
-        <Failure of={shown} />
+        <CallError of={shown} />
         {!shown.busy && shown.result && <Remarks remarks={shown.result.remarks} />}
         {!shown.busy && shown.result?.remarks.length === 0 && <p class="remark">Nothing matches any more.</p>}
       </div>
@@ -87,12 +87,12 @@ function Options({ fifo, onChange }: { fifo: boolean; onChange: (change: Setting
         </label>
         <label class="check">
           <input type="checkbox" onChange={({ currentTarget }) => onChange({ force: currentTarget.checked })} />
-          Also send what could be applied twice (--force)
+          Also send what could be applied twice
         </label>
         {fifo && (
           <label class="check">
             <input type="checkbox" onChange={({ currentTarget }) => onChange({ outOfOrder: currentTarget.checked })} />
-            Pass unselected messages of the same group (--out-of-order)
+            Pass unselected messages of the same group
           </label>
         )}
       </div>

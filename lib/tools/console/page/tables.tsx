@@ -1,6 +1,5 @@
 import type { VNode } from 'preact';
-import type { DeadLetter } from '../../operations/letter.js';
-import type { Listing } from '../protocol.js';
+import type { ListedLetter, Listing } from '../protocol.js';
 import { colourOf } from './chart.js';
 import { Ago, number } from './parts.js';
 
@@ -44,7 +43,7 @@ export function Groups({ listing, focus, onFocus }: Props & { onFocus: (id: stri
   );
 }
 
-export function Letters({ listing, focus, onOpen }: Props & { onOpen: (letter: DeadLetter) => void }): VNode {
+export function Letters({ listing, focus, onOpen }: Props & { onOpen: (letter: ListedLetter) => void }): VNode {
   const letters = listing.letters.filter(({ group }) => focus === undefined || group === focus);
   const total = listing.groups.find(({ id }) => id === focus)?.count ?? listing.total;
   return (

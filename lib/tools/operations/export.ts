@@ -1,8 +1,9 @@
 import { isAttribute } from '../../message/attributes.js';
 import { isObject, type JsonObject } from '../../message/json.js';
-import { isOptionalText, isTime } from './failure.js';
-import type { DeadLetter } from './letter.js';
-import { Refusal, type Resendable, shortestKnown } from './resend.js';
+import type { DlqAccess } from './access.js';
+import { type DeadLetter, isOptionalText, isTime } from './letter.js';
+import { Unsendable } from './problems.js';
+import { type Resendable, shortestKnown } from './resend.js';
 
 /** Only this field makes a line an export, so a body with a `body` or `attributes` of its own stays a body. */
 const MARKER = 'sqs-once/dead-letter';
@@ -12,17 +13,19 @@ export interface Exported extends Resendable {
   readonly retentionSeconds?: number;
 }
 
-/** `retentionSeconds` is the consumer's, which `send` may have no other way to learn. */
-export function toExportLine(letter: DeadLetter, retentionSeconds: number | undefined): object {
-  const retentions = [retentionSeconds, letter.failure?.store.retentionSeconds];
+/** The line carries the consumer's retention, which `send` may have no other way to learn. */
+export function toExportLine({ consumer }: DlqAccess, letter: DeadLetter): object {
+  const retentions = [consumer.retentionSeconds, letter.failure?.store.retentionSeconds];
   return { [MARKER]: VERSION, ...letter, retentionSeconds: shortestKnown(retentions) };
 }
 
 /** Undefined for an ordinary body. A damaged export is refused, never sent as a body. */
 export function readExportLine(json: unknown): Exported | undefined {
-  if (Array.isArray(json) && json.some(isMarked)) throw new Refusal('Put each exported dead letter on its own line.');
+  if (Array.isArray(json) && json.some(isMarked))
+    throw new Unsendable('Put each exported dead letter on its own line.');
   if (!isMarked(json)) return undefined;
-  if (json[MARKER] !== VERSION) throw new Refusal('This release does not know that export format. Upgrade sqs-once.');
+  if (json[MARKER] !== VERSION)
+    throw new Unsendable('This release does not know that export format. Upgrade sqs-once.');
   const checks = {
     body: typeof json.body === 'string',
     transportId: typeof json.transportId === 'string' && json.transportId !== '',
@@ -33,7 +36,8 @@ export function readExportLine(json: unknown): Exported | undefined {
     retentionSeconds: json.retentionSeconds === undefined || Number.isInteger(json.retentionSeconds),
   };
   const damaged = Object.entries(checks).find(([, sound]) => !sound)?.[0];
-  if (damaged) throw new Refusal(`It is an exported dead letter whose "${damaged}" is missing or of the wrong type.`);
+  if (damaged)
+    throw new Unsendable(`It is an exported dead letter whose "${damaged}" is missing or of the wrong type.`);
   return json as unknown as Exported;
 }
 

@@ -1,8 +1,8 @@
 import { paginateListDeadLetterSourceQueues } from '@aws-sdk/client-sqs';
+import type { DlqAccess } from './access.js';
 import type { DeadLetter } from './letter.js';
+import { OperationError, Unsendable } from './problems.js';
 import { type Queue, queueUrlOf, readQueue } from './queue.js';
-import { Refusal } from './resend.js';
-import type { Target } from './target.js';
 
 type DestinationOf = (letter: DeadLetter) => Promise<Queue>;
 
@@ -11,13 +11,15 @@ type DestinationOf = (letter: DeadLetter) => Promise<Queue>;
  * so it only chooses among the queues that the stack or SQS says feed this DLQ.
  */
 export async function destinations(
-  { sqs, consumer }: Target,
+  { sqs, consumer }: DlqAccess,
   dlq: Queue,
   to: string | undefined,
 ): Promise<DestinationOf> {
   if (to !== undefined) {
     const queue = await readQueue(sqs, await queueUrlOf(sqs, to));
-    if (queue.arn === dlq.arn) throw new Error(`${queue.name} is the DLQ itself. Give --to another queue.`);
+    if (queue.arn === dlq.arn) {
+      throw new OperationError({ text: `${queue.name} is the DLQ itself.`, cause: 'destination-is-dlq' });
+    }
     return async () => queue;
   }
   const urls = new Map<string, string>();
@@ -31,10 +33,11 @@ export async function destinations(
   return async ({ claimedSource }) => {
     const url = urls.get(claimedSource ?? onlySource ?? '');
     if (!url) {
-      throw new Refusal(
+      throw new Unsendable(
         claimedSource === undefined
-          ? `It names no source, and ${urls.size} queues feed this DLQ. Name the destination with --to.`
-          : `It names ${claimedSource}, which does not feed this DLQ. Name the destination with --to.`,
+          ? `It names no source, and ${urls.size} queues feed this DLQ.`
+          : `It names ${claimedSource}, which does not feed this DLQ.`,
+        'source-unconfirmed',
       );
     }
     const queue = queues.get(url) ?? readQueue(sqs, url);

@@ -1,32 +1,35 @@
 import { setFlagsFromString } from 'node:v8';
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SQSClient } from '@aws-sdk/client-sqs';
-import { Store } from '../../store/store.js';
+import { type Allowances, type Consumer, type DlqAccess, dlqAccess, sdkConfig } from '../operations/access.js';
 import { queueUrlOf } from '../operations/queue.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import type { Remark } from '../operations/tally.js';
-import { type Consumer, sdkConfig, type Target } from '../operations/target.js';
 import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
 import { fail, interruptible, note, progress } from './terminal.js';
 
 export interface DlqOptions extends AwsOptions, Pick<Selection, 'reason' | 'match' | 'since'> {
   readonly id?: readonly string[];
   readonly ignoreRedrivePolicy?: boolean;
+  readonly payloadBucket?: readonly string[];
   readonly json?: boolean;
   readonly output?: string;
 }
 
-export async function openTarget(options: DlqOptions): Promise<Target> {
-  const { queue, table, ignoreRedrivePolicy } = options;
+export async function openDlq(options: DlqOptions): Promise<DlqAccess> {
+  return dlqAccess(clientConfigOf(options), await consumerOf(options), allowancesOf(options));
+}
+
+export async function consumerOf(options: DlqOptions): Promise<Consumer> {
+  const { queue, table } = options;
   if (table && !queue) throw new Error('--table goes with --queue. A stack names its own store.');
-  const config = clientConfigOf(options);
-  const sqs = new SQSClient(sdkConfig(config));
-  const consumer: Consumer = queue
-    ? { name: queue.replace(/.*[/:]/, ''), deadLetterQueueUrl: await queueUrlOf(sqs, queue), tableName: table }
-    : await readConsumer(options);
-  const store = consumer.tableName ? new Store(new DynamoDBClient(sdkConfig(config)), consumer.tableName) : undefined;
-  return { sqs, consumer, store, ignoreRedrivePolicy };
+  if (!queue) return readConsumer(options);
+  const deadLetterQueueUrl = await queueUrlOf(new SQSClient(sdkConfig(clientConfigOf(options))), queue);
+  return { name: queue.replace(/.*[/:]/, ''), deadLetterQueueUrl, tableName: table };
+}
+
+export function allowancesOf({ ignoreRedrivePolicy, payloadBucket }: DlqOptions): Allowances {
+  return { ignoreRedrivePolicy, payloadBuckets: payloadBucket };
 }
 
 export function selectionOf({ id, reason, match, since }: DlqOptions): Selection {
@@ -44,7 +47,7 @@ export function scanning<T>(verb: string, work: (options: ScanOptions) => Promis
   );
 }
 
-/** A problem sets the exit status. */
+/** Unfinished work sets the exit status. */
 export function report(remarks: readonly Remark[]): void {
-  for (const { text, problem } of remarks) (problem ? fail : note)(text);
+  for (const { text, incomplete } of remarks) (incomplete ? fail : note)(text);
 }

@@ -1,36 +1,46 @@
 import { SQSClient } from '@aws-sdk/client-sqs';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { isFifo } from '../../message/limits.js';
+import type { Pointer } from '../../message/payloads.js';
 import type { Outbox } from '../../outbox/dispatch.js';
-import { confirmedSelection } from '../operations/browse.js';
-import { type CommitState, commitStateOf } from '../operations/committed.js';
-import { explain } from '../operations/explain.js';
-import { describePending, type Pending, pendingPages } from '../operations/pending.js';
+import {
+  type Allowances,
+  type ClientConfig,
+  type Consumer,
+  type DlqAccess,
+  dlqAccess,
+  sdkConfig,
+} from '../operations/access.js';
+import { type Commit, commitOf, type KeyClaim } from '../operations/committed.js';
+import { type Decision, decideHalf } from '../operations/half.js';
+import { retryItem } from '../operations/outbox.js';
+import { readPayload } from '../operations/payload.js';
+import { openOutbox, type Pending, pendingPages } from '../operations/pending.js';
+import { OperationError } from '../operations/problems.js';
 import { readQueue } from '../operations/queue.js';
-import { redrive } from '../operations/redrive.js';
-import { decideRecord, openOutbox, retryRecord } from '../operations/repairs.js';
+import { previewRedrive, redrive, type Verdict } from '../operations/redrive.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import { leftovers, type Remark, Tally } from '../operations/tally.js';
-import { type ClientConfig, type Consumer, sdkConfig, type Target } from '../operations/target.js';
 import { listLetters } from './listing.js';
 import type { ConsumerStatus, Listing, Overview, PendingListing, RedriveReport, RedriveRequest } from './protocol.js';
+import { explain, REMEDIES } from './remedies.js';
 
-export interface Scope {
+export interface Scope extends Allowances {
   /** As the stack outputs describe them. */
   readonly consumers: readonly Consumer[];
   /** The message stores' table names, beside the consumers' own. */
   readonly stores?: readonly string[];
   readonly clientConfig: ClientConfig;
-  readonly ignoreRedrivePolicy?: boolean;
 }
 
 const MOST_PENDING = 200;
 
 /** What the page can do, to the consumers and stores that the console was started with and to no others. */
-export class Operations {
+export class ConsoleService {
   readonly #sqs: SQSClient;
   readonly #outboxes: Map<string, Outbox>;
+  readonly #dlqs: Map<string, DlqAccess>;
   /** Two scans of one queue would hide its messages from each other. */
   readonly #turns = new Map<string, LimitFunction>();
 
@@ -40,6 +50,7 @@ export class Operations {
     if (twin) throw new Error(`Two consumers are named ${twin.name}. Start a console for each stack.`);
     const tableNames = new Set([...stores, ...consumers.flatMap(({ tableName }) => tableName ?? [])]);
     this.#sqs = new SQSClient(sdkConfig(clientConfig));
+    this.#dlqs = new Map(consumers.map((consumer) => [consumer.name, dlqAccess(clientConfig, consumer, scope)]));
     this.#outboxes = new Map([...tableNames].map((name) => [name, openOutbox(clientConfig, name)]));
   }
 
@@ -52,57 +63,58 @@ export class Operations {
   }
 
   letters(consumer: string, selection: Selection, options: ScanOptions): Promise<Listing> {
-    return this.#inTurn(consumer, (target) => listLetters(target, selection, options));
+    return this.#inTurn(consumer, (access) => listLetters(access, selection, options));
   }
 
-  commitState(consumer: string, claim: Parameters<typeof commitStateOf>[1]): Promise<CommitState> {
-    return commitStateOf(this.#target(consumer), claim);
+  commit(consumer: string, claim: KeyClaim): Promise<Commit> {
+    return commitOf(this.#access(consumer), claim);
+  }
+
+  async payload(consumer: string, pointer: Pointer): Promise<string> {
+    const read = await readPayload(this.#access(consumer), pointer);
+    if ('problem' in read) throw new OperationError(read.problem);
+    return read.text;
   }
 
   redrive(consumer: string, { selection, ...request }: RedriveRequest, options: ScanOptions): Promise<RedriveReport> {
     if (request.body !== undefined && selection.ids?.length !== 1) throw new Error('A new body is for one message.');
-    return this.#inTurn(consumer, async (target) => {
-      const tally = new Tally();
-      const ids: string[] = [];
-      const result = await redrive(target, selection, {
-        ...request,
-        ...options,
-        onVerdict(verdict) {
-          tally.add(verdict);
-          if (request.dryRun) ids.push(verdict.id);
-        },
-      });
+    return this.#inTurn(consumer, async (access) => {
+      const tally = new Tally(REMEDIES);
+      const settings = { ...request, ...options, onVerdict: (verdict: Verdict) => tally.add(verdict) };
+      const preview = request.dryRun ? await previewRedrive(access, selection, settings) : undefined;
+      const result = preview ?? (await redrive(access, selection, settings));
       return {
         moving: tally.moving,
         remarks: [...tally.remarks(), ...leftovers(result)],
-        confirmed: request.dryRun ? confirmedSelection(selection, result, ids) : undefined,
+        confirmed: preview?.confirmed,
       };
     });
   }
 
   async pending(): Promise<PendingListing> {
-    const records: Pending[] = [];
+    const items: Pending[] = [];
     const remarks: Remark[] = [];
-    for (const { store } of this.#outboxes.values()) {
-      // Each state has its own room, so that a flood of unsent records hides no parked one.
+    for (const outbox of this.#outboxes.values()) {
+      // Each state has its own room, so that a flood of unsent items hides no parked one.
       const counts = { unsent: 0, prepared: 0, parked: 0 };
-      for await (const page of pendingPages(store, (error) => remarks.push({ text: error.message, problem: true }))) {
-        const described = page.map((record) => describePending(store, record));
-        records.push(...described.filter(({ state }) => ++counts[state] <= MOST_PENDING));
+      for await (const page of pendingPages([outbox], (error) =>
+        remarks.push({ text: error.message, incomplete: true }),
+      )) {
+        items.push(...page.filter(({ state }) => ++counts[state] <= MOST_PENDING));
       }
       for (const [state, count] of Object.entries(counts).filter(([, count]) => count > MOST_PENDING)) {
         const text = `${MOST_PENDING} of ${count} ${state} records are shown. The command line lists them all.`;
-        remarks.push({ text, problem: false });
+        remarks.push({ text, incomplete: false });
       }
     }
-    return { records: records.sort((a, b) => a.createdAt.localeCompare(b.createdAt)), remarks };
+    return { items: items.sort((a, b) => a.createdAt.localeCompare(b.createdAt)), remarks };
   }
 
-  async repair(table: string, record: string, action: 'retry' | 'commit' | 'rollback'): Promise<string> {
+  async repair(table: string, pk: string, action: 'retry' | Decision): Promise<string> {
     const outbox = this.#outboxes.get(table);
     if (!outbox) throw new Error(`This console was not started with the store ${table}.`);
-    if (action !== 'retry') return decideRecord(outbox, record, action);
-    return (await retryRecord(outbox, record)) ? 'Sent.' : 'It had been sent meanwhile.';
+    if (action !== 'retry') return decideHalf(outbox, pk, action);
+    return (await retryItem([outbox], pk)) ? 'Sent.' : 'It had been sent meanwhile.';
   }
 
   async #status({ name, queueUrl, deadLetterQueueUrl }: Consumer): Promise<ConsumerStatus> {
@@ -117,23 +129,17 @@ export class Operations {
     }
   }
 
-  #target(name: string): Target {
-    const { consumers, ignoreRedrivePolicy } = this.scope;
-    const consumer = consumers.find((known) => known.name === name);
-    if (!consumer) throw new Error(`This console was not started with the consumer ${name}.`);
-    return {
-      sqs: this.#sqs,
-      consumer,
-      store: this.#outboxes.get(consumer.tableName ?? '')?.store,
-      ignoreRedrivePolicy,
-    };
+  #access(name: string): DlqAccess {
+    const access = this.#dlqs.get(name);
+    if (!access) throw new Error(`This console was not started with the consumer ${name}.`);
+    return access;
   }
 
-  #inTurn<T>(name: string, work: (target: Target) => Promise<T>): Promise<T> {
-    const target = this.#target(name);
-    const url = target.consumer.deadLetterQueueUrl;
+  #inTurn<T>(name: string, work: (access: DlqAccess) => Promise<T>): Promise<T> {
+    const access = this.#access(name);
+    const url = access.consumer.deadLetterQueueUrl;
     const turns = this.#turns.get(url) ?? pLimit(1);
     this.#turns.set(url, turns);
-    return turns(work, target);
+    return turns(work, access);
   }
 }

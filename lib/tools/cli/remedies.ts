@@ -1,0 +1,24 @@
+import { problemOf, type Remedies, withRemedy } from '../operations/problems.js';
+
+export const REMEDIES: Remedies = {
+  'no-region': () => 'No AWS Region: pass --region, or set AWS_REGION.',
+  'no-credentials': (text) => `No AWS credentials: sign in, or pass a --profile that has some. (${text})`,
+  'credentials-refused': (text) => `AWS refused the credentials: sign in again, or pass --profile. (${text})`,
+  'no-answer': (text) => `The service did not answer: check the network, --endpoint and --region. (${text})`,
+  'no-table': (text) => `The table or its index is missing: check --table or --stack, and --region. (${text})`,
+  'no-queue': (text) => `${text} Check the name, --region and --profile.`,
+  'redrive-policy': (text) => `${text} If that is the DLQ, name it instead; else pass --ignore-redrive-policy.`,
+  'several-match': (text) => `${text} Choose it with --id.`,
+  'destination-is-dlq': (text) => `${text} Give --to another queue.`,
+  'source-unconfirmed': (text) => `${text} Name the destination with --to.`,
+  'could-apply-twice': (text) => text.replace(/\.$/, ' (--force).'),
+  'newer-format': (text) => `${text} Upgrade sqs-once (or --force).`,
+  'behind-unselected': (text) => text.replace(/\.$/, ' (--out-of-order).'),
+  'bucket-not-named': (text) => `${text} If you trust that bucket, pass it as --payload-bucket.`,
+  'no-half-message': (text) => `${text} See \`half list\`.`,
+  'several-half-messages': (text) => `${text} Choose with --producer or --table.`,
+};
+
+export function explain(thrown: unknown): string {
+  return withRemedy(problemOf(thrown), REMEDIES);
+}

@@ -1,0 +1,26 @@
+import { problemOf, type Remedies, withRemedy } from '../operations/problems.js';
+
+const FORCE = 'tick “Also send what could be applied twice” under Options.';
+
+export const REMEDIES: Remedies = {
+  'no-region': () => 'No AWS Region is set. Start the console again with one.',
+  'no-credentials': (text) => `There are no AWS credentials. Sign in, and start the console again. (${text})`,
+  'credentials-refused': (text) => `AWS refused the credentials. Sign in, and start the console again. (${text})`,
+  'no-answer': (text) => `The service did not answer. Check the network and the console's Region. (${text})`,
+  'no-table': (text) => `The table or its index is missing. Check the console's stack and Region. (${text})`,
+  'no-queue': (text) => `${text} Check the name, and the console's Region and account.`,
+  'redrive-policy': (text) => `${text} If that is the DLQ, start the console on it instead.`,
+  'several-match': (text) => `${text} Open one from the list.`,
+  'destination-is-dlq': (text) => `${text} Name another destination under Options.`,
+  'source-unconfirmed': (text) => `${text} Name the destination under Options.`,
+  'could-apply-twice': (text) => `${text} To send it anyway, ${FORCE}`,
+  'newer-format': (text) => `${text} Upgrade sqs-once, or ${FORCE}`,
+  'behind-unselected': (text) => `${text} Deal with that one first, or let it pass under Options.`,
+  'bucket-not-named': (text) => `${text} If you trust that bucket, name it when you start the console.`,
+  'no-half-message': (text) => `${text} Refresh the list.`,
+  'several-half-messages': (text) => `${text} Pick one from the list.`,
+};
+
+export function explain(thrown: unknown): string {
+  return withRemedy(problemOf(thrown), REMEDIES);
+}

@@ -1,0 +1,27 @@
+import type { DlqAccess } from './access.js';
+import { browse, confirmedSelection, type Preview } from './browse.js';
+import { toExportLine } from './export.js';
+import { openDeadLetterQueue, type ScanOptions, type ScanResult, scan } from './scan.js';
+import type { Selection } from './selection.js';
+
+export async function previewDiscard(access: DlqAccess, selection: Selection, options: ScanOptions): Promise<Preview> {
+  const ids: string[] = [];
+  const result = await browse(access, selection, (letters) => void ids.push(...letters.map(({ id }) => id)), options);
+  return { ...result, confirmed: confirmedSelection(selection, result, ids) };
+}
+
+/** Deletes a dead letter only after `save` has returned, so `save` must have its export line on the disk by then. */
+export async function discard(
+  access: DlqAccess,
+  selection: Selection,
+  save: (lines: readonly object[]) => void,
+  options: ScanOptions,
+): Promise<ScanResult> {
+  return scan(access, await openDeadLetterQueue(access), selection, {
+    ...options,
+    visit(received) {
+      save(received.selected.map((letter) => toExportLine(access, letter)));
+      return received.delete(received.selected);
+    },
+  });
+}

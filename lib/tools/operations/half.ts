@@ -1,0 +1,44 @@
+import type { Outbox } from '../../outbox/dispatch.js';
+import { recordDecision } from '../../producer/decide.js';
+import type { HalfKeyItem } from '../../store/half.js';
+import { type Pending, type PendingHalf, pendingPages } from './pending.js';
+import { OperationError } from './problems.js';
+
+export type Decision = 'commit' | 'rollback';
+
+export function isHalfOf(producer: string | undefined): (pending: Pending) => pending is PendingHalf {
+  return (pending): pending is PendingHalf =>
+    pending.state !== 'unsent' && (producer === undefined || pending.owner === producer);
+}
+
+/** The one half message with that id that waits for a decision, and the outbox that holds it. */
+export async function findHalf(
+  outboxes: readonly Outbox[],
+  { id, producer }: { readonly id: string; readonly producer?: string },
+  onUnreadable: (error: Error) => void,
+): Promise<{ outbox: Outbox; half: PendingHalf }> {
+  const found: { outbox: Outbox; half: PendingHalf }[] = [];
+  for (const outbox of outboxes) {
+    for await (const page of pendingPages([outbox], onUnreadable)) {
+      for (const half of page.filter(isHalfOf(producer))) if (half.id === id) found.push({ outbox, half });
+    }
+  }
+  const [first] = found;
+  if (!first)
+    throw new OperationError({ text: `No half message ${id} waits for a decision.`, cause: 'no-half-message' });
+  if (found.length === 1) return first;
+  const owners = found.map(({ half }) => `${half.owner} in ${half.table}`).join(', ');
+  throw new OperationError({ text: `Several half messages have that id (${owners}).`, cause: 'several-half-messages' });
+}
+
+/** Resolves to a sentence that says what happened. */
+export async function decideHalf(outbox: Outbox, pk: string, decision: Decision): Promise<string> {
+  const item = await outbox.store.read<HalfKeyItem>(pk);
+  if (item?.kind !== 'half') throw new Error(`That half message is ${item?.state ?? 'gone'} by now.`);
+  const { id, message } = item.half;
+  if (!(await recordDecision(outbox, item, decision))) throw new Error(`${id} has been prepared again meanwhile.`);
+  if (decision === 'rollback') return `Rolled back ${id}.`;
+  const committed = await outbox.store.read(pk);
+  if (committed?.kind !== 'outbox') return `Committed ${id} and sent it to ${message.destinationName}.`;
+  throw new Error(`Committed ${id}, but it waits in the outbox for the sweeper. ${committed.lastError ?? ''}`.trim());
+}
