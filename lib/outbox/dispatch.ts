@@ -16,6 +16,7 @@ export interface Outbox {
   readonly store: Store;
   readonly clients: Clients;
   readonly logger?: Logger;
+  readonly payloadBucket?: string;
 }
 
 interface Unsent {

@@ -1,19 +1,20 @@
 import Big from 'big.js';
 import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../message/attributes.js';
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
-import { isObject, isPlainObject, parseIfJson } from '../message/json.js';
+import { isObject, isPlainObject, parseIfJson, stringifyJson } from '../message/json.js';
 import { forbiddenCharacter, messageBytes, sendableJson } from '../message/limits.js';
-import { isSafeNumber } from '../message/numbers.js';
+import { type ExactValue, isLongNumber, isSafeNumber } from '../message/numbers.js';
+import { MAX_PAYLOAD_BYTES } from '../message/payloads.js';
 import type { Destination, OutgoingMessage } from '../store/items.js';
-import { OnceError } from '../support/errors.js';
+import { OnceError, toError } from '../support/errors.js';
 import { invalidSetting } from '../support/settings.js';
-import { type Destinations, isOrdered, maxBytesOf } from './destinations.js';
+import { type Destinations, isOrdered } from './destinations.js';
 
 export interface PublishOptions {
   /** Required by a FIFO queue or topic. */
   readonly groupId?: string;
   /** Up to nine; `once.id` is the tenth. EventBridge has none. */
-  readonly attributes?: Readonly<Record<string, string | number | Uint8Array>>;
+  readonly attributes?: Readonly<Record<string, string | ExactValue | Uint8Array>>;
   /** 0 to 900, on standard queues alone. */
   readonly delaySeconds?: number;
 }
@@ -22,7 +23,17 @@ const GROUP_ID = /^[!-~]{1,128}$/;
 const ATTRIBUTE_NAME = /^(?=.{1,256}$)[\w-]+(\.[\w-]+)*$/;
 const RESERVED_ATTRIBUTE = /^(aws|amazon|once)\./i;
 
-/** Refuses whatever the destination would, while a refusal can still undo the transaction. */
+/** Why a message cannot be published. What may quote the message goes in `detail`, which is never logged. */
+class Unsendable extends Error {
+  constructor(
+    problem: string,
+    readonly detail?: string,
+  ) {
+    super(problem);
+  }
+}
+
+/** Refuses whatever the destination would, while a refusal can still undo the transaction. Its size is for `fit.ts`. */
 export function buildOutgoing(
   destinations: Destinations,
   id: string,
@@ -40,13 +51,19 @@ export function buildOutgoing(
     const { groupId, delaySeconds } = options;
     const attributes = Object.entries(options.attributes ?? {}).map(([name, value]) => toAttribute(name, value));
     const text = 'eventBusName' in destination ? toDetail(toText(body), id) : toText(body);
-    const message = { id, destinationName, destination, body: text, attributes, groupId, delaySeconds };
-    const [bytes, limit] = [outgoingBytes(message), maxBytesOf(destination)];
-    if (bytes > limit) throw new Error(`it has ${bytes} bytes, and the limit is ${limit}`);
-    return message;
+    const bytes = Buffer.byteLength(text);
+    if (bytes > MAX_PAYLOAD_BYTES)
+      throw new Unsendable(`it has ${bytes} bytes, and the limit is 25 MB even through S3`);
+    return { id, destinationName, destination, body: text, attributes, groupId, delaySeconds };
   } catch (error) {
-    throw new OnceError('InvalidTransaction', `Cannot publish to "${destinationName}": ${(error as Error).message}.`);
+    if (error instanceof Unsendable) throw cannotPublish(destinationName, error.message, error.detail);
+    // A cycle's error names fields, and a `toJSON` may throw anything.
+    throw cannotPublish(destinationName, 'it cannot be written as JSON', toError(error).message);
   }
+}
+
+export function cannotPublish(destinationName: string, problem: string, detail?: string): OnceError {
+  return new OnceError('InvalidTransaction', `Cannot publish to "${destinationName}": ${problem}.`, { detail });
 }
 
 export function attributesToSend({ id, attributes }: OutgoingMessage): Attribute[] {
@@ -62,26 +79,26 @@ export function outgoingBytes(message: OutgoingMessage): number {
 function checkOptions(destination: Destination, { groupId, attributes = {}, delaySeconds }: PublishOptions): void {
   const attributeCount = Object.keys(attributes).length;
   if ('eventBusName' in destination && (groupId !== undefined || attributeCount > 0)) {
-    throw new Error('EventBridge takes no groupId and no attributes');
+    throw new Unsendable('EventBridge takes no groupId and no attributes');
   }
   if (attributeCount >= MAX_ATTRIBUTES)
-    throw new Error(`it has ${attributeCount} attributes, and 9 fit beside once.id`);
-  if (groupId === undefined && isOrdered(destination)) throw new Error('a FIFO destination needs a groupId');
+    throw new Unsendable(`it has ${attributeCount} attributes, and 9 fit beside once.id`);
+  if (groupId === undefined && isOrdered(destination)) throw new Unsendable('a FIFO destination needs a groupId');
   if (groupId !== undefined && !(typeof groupId === 'string' && GROUP_ID.test(groupId))) {
-    throw new Error(
+    throw new Unsendable(
       'a groupId is 1 to 128 ASCII letters, digits and punctuation; encodeURIComponent makes one of any text',
     );
   }
   if (delaySeconds === undefined) return;
   if (!('queueUrl' in destination) || isOrdered(destination))
-    throw new Error('only a standard queue takes delaySeconds');
+    throw new Unsendable('only a standard queue takes delaySeconds');
   if (!Number.isInteger(delaySeconds) || delaySeconds < 0 || delaySeconds > 900) {
-    throw new Error(`delaySeconds is ${delaySeconds}, not a whole number from 0 to 900`);
+    throw new Unsendable('delaySeconds must be a whole number from 0 to 900');
   }
 }
 
 function toText(body: unknown): string {
-  const text = typeof body === 'string' ? body : sendableJson(JSON.stringify(body, refuseLossyValue) ?? '');
+  const text = typeof body === 'string' ? body : sendableJson(stringifyJson(body, refuseLossyValue) ?? '');
   return sendable(text, 'the body');
 }
 
@@ -96,36 +113,42 @@ function refuseLossyValue(this: Record<string, unknown>, field: string, value: u
         Array.isArray(value) ||
         isPlainObject(value);
   if (kept) return value;
-  throw new Error(`JSON cannot hold the value of ${field || 'the body'} exactly; make it plain data or a string`);
+  throw new Unsendable(
+    'JSON cannot hold one of its values exactly; make that plain data, a bigint or a string',
+    field && `Field: ${JSON.stringify(field)}`,
+  );
 }
 
 /** Splices the id into the text: parsing and writing it again could round a long number. */
 function toDetail(text: string, id: string): string {
   const detail = parseIfJson(text);
-  if (!isObject(detail)) throw new Error('an EventBridge detail must be a JSON object');
-  if (DETAIL_ID_FIELD in detail) throw new Error(`the field ${DETAIL_ID_FIELD} is reserved`);
+  if (!isObject(detail)) throw new Unsendable('an EventBridge detail must be a JSON object');
+  if (DETAIL_ID_FIELD in detail) throw new Unsendable(`the field ${DETAIL_ID_FIELD} is reserved`);
   const separator = Object.keys(detail).length > 0 ? ',' : '';
   return `{"${DETAIL_ID_FIELD}":"${id}"${separator}${text.slice(text.indexOf('{') + 1)}`;
 }
 
 function toAttribute(name: string, value: unknown): Attribute {
-  const what = `attribute ${JSON.stringify(name)}`;
-  if (RESERVED_ATTRIBUTE.test(name)) throw new Error(`${what} has a reserved prefix`);
-  if (!ATTRIBUTE_NAME.test(name))
-    throw new Error(`${what} needs a name of up to 256 of A-Z a-z 0-9 _ - and inner dots`);
-  if (typeof value === 'string') return textAttribute(name, sendable(value, what));
+  const detail = `Attribute: ${JSON.stringify(name)}`;
+  if (RESERVED_ATTRIBUTE.test(name)) throw new Unsendable('an attribute has a reserved prefix', detail);
+  if (!ATTRIBUTE_NAME.test(name)) {
+    throw new Unsendable('an attribute needs a name of up to 256 of A-Z a-z 0-9 _ - and inner dots', detail);
+  }
+  if (typeof value === 'string') return textAttribute(name, sendable(value, 'an attribute', detail));
   if (value instanceof Uint8Array) {
-    return { name, type: 'Binary', value: sendable(Buffer.from(value).toString('base64'), what) };
+    return { name, type: 'Binary', value: sendable(Buffer.from(value).toString('base64'), 'an attribute', detail) };
   }
-  if (typeof value === 'number' && isSafeNumber(value) && new Big(value).e >= -128) {
-    return { name, type: 'Number', value: String(value) };
+  if (isLongNumber(value) || (typeof value === 'number' && isSafeNumber(value))) {
+    const { c: digits, e: exponent } = new Big(value.toString());
+    if (digits.length <= 38 && exponent >= -128 && exponent < 126)
+      return { name, type: 'Number', value: value.toString() };
   }
-  throw new Error(`${what} must be a string, bytes or a number in the safe range`);
+  throw new Unsendable('an attribute must be a string, bytes or an exact number of up to 38 digits', detail);
 }
 
-function sendable(text: string, what: string): string {
-  if (text === '') throw new Error(`${what} is empty`);
+function sendable(text: string, what: string, detail?: string): string {
+  if (text === '') throw new Unsendable(`${what} is empty`, detail);
   const character = forbiddenCharacter(text);
-  if (character) throw new Error(`${what} holds ${character}, which SQS refuses`);
+  if (character) throw new Unsendable(`${what} holds ${character}, which SQS refuses`, detail);
   return text;
 }

@@ -25,7 +25,6 @@ export interface StoreOptions extends Clients {
 export interface StoreSettings extends Outbox {
   readonly retentionSeconds: number;
   readonly destinations: Destinations;
-  readonly payloadBucket?: string;
 }
 
 export function resolveStoreSettings(options: StoreOptions): StoreSettings {

@@ -39,10 +39,10 @@ export function checkBackHandler<Body>(
   checkListener(options.listener, 'check');
 
   async function check(settings: ProducerSettings, item: HalfItem, result: CheckBackResult): Promise<void> {
-    const { store, name, callbackTimeoutMs } = settings;
+    const { store, clients, name, callbackTimeoutMs } = settings;
     const checks = (item.checks ?? 0) + 1;
     result.checked++;
-    const answer = await ask<Body>(item, callbackTimeoutMs, (message) => options.listener.check(message));
+    const answer = await ask<Body>(clients, item.half, callbackTimeoutMs, (message) => options.listener.check(message));
     if (answer.error) {
       result.failed++;
       report(settings, item, 'warn', '`check` gave no decision', answer.error);

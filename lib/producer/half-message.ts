@@ -1,9 +1,12 @@
-import { digestOfValue } from '../message/fingerprint.js';
+import { differences, digest, digestOfAttributes, digestOfValue } from '../message/fingerprint.js';
+import { parseJson } from '../message/json.js';
+import type { ExactValue } from '../message/numbers.js';
 import { dispatch } from '../outbox/dispatch.js';
+import { fitMessages } from '../outbox/fit.js';
 import { buildOutgoing, type PublishOptions } from '../outbox/outgoing.js';
 import { type HalfKeyItem, prepareHalf } from '../store/half.js';
 import { encodeWithinLimit } from '../store/item-size.js';
-import { type HalfItem, writtenNow } from '../store/items.js';
+import { type HalfItem, type OutgoingMessage, writtenNow } from '../store/items.js';
 import { halfQueue, outgoingId, recordKey, shardOf } from '../store/keys.js';
 import { OnceError } from '../support/errors.js';
 import { decide, isContradiction, report } from './decide.js';
@@ -12,7 +15,7 @@ import { checkListener, idText, type ProducerSettings } from './settings.js';
 
 export interface HalfMessage<Body = unknown> extends Omit<PublishOptions, 'delaySeconds'> {
   /** Names the local transaction. The same id never makes a second message. */
-  readonly id: string | number;
+  readonly id: string | ExactValue;
   readonly destination: string;
   readonly body: Body;
 }
@@ -33,14 +36,17 @@ export async function sendInTransaction<Body, Arg>(
   arg: Arg,
 ): Promise<SendResult> {
   checkListener(listener, 'execute');
-  const item = halfItem(settings, message);
+  const { pk, half } = buildHalf(settings, message);
+  const item = await halfItem(settings, pk, half);
   const prepared = await prepareHalf(settings.store, item);
   if (!prepared) return alreadyTaken(settings, item);
 
   const timeLeft = Math.min(settings.callbackTimeoutMs, item.dueAt - Date.now());
   if (timeLeft <= 0)
     throw new OnceError('DeadlineReached', 'The prepare took until the first check, so `execute` did not run.');
-  const { decision, error, late } = await ask<Body>(item, timeLeft, (prepared) => listener.execute(prepared, arg));
+  const { decision, error, late } = await ask<Body>(settings.clients, half, timeLeft, (prepared) =>
+    listener.execute(prepared, arg),
+  );
   if (error) report(settings, item, 'warn', '`execute` gave no decision; a check will make one', error);
   // A check may say rollback meanwhile. A commit that comes after all wins over it.
   void late?.then((answer) => (answer.decision === 'commit' ? decide(settings, item, 'commit') : undefined));
@@ -54,23 +60,39 @@ export async function sendInTransaction<Body, Arg>(
   return { decision, ...result };
 }
 
-function halfItem(settings: ProducerSettings, given: HalfMessage): HalfItem {
-  const { name, destinations, retentionSeconds, firstCheckMs } = settings;
+/** The message with its whole body, which the item may hold only a pointer to. */
+function buildHalf(
+  { store, name, destinations }: ProducerSettings,
+  given: HalfMessage,
+): { pk: string; half: HalfItem['half'] } {
   if (Reflect.get(given, 'delaySeconds') !== undefined) {
     throw new OnceError('InvalidTransaction', 'A half message takes no delaySeconds.');
   }
   const id = idText(given.id);
   const pk = recordKey('half', name, id);
-  const message = buildOutgoing(destinations, outgoingId(pk, 0), given.destination, given.body, given);
-  const json = typeof given.body !== 'string';
-  // Attributes are left out: a retry's trace header is new, and its message is not.
-  const payload = [given.destination, given.groupId ?? null, json ? JSON.parse(message.body) : message.body];
-  const base = writtenNow({ pk, retentionSeconds, fingerprint: digestOfValue(payload) });
+  const message = buildOutgoing(destinations, outgoingId(store.tableName, pk, 0), given.destination, given.body, given);
+  return { pk, half: { id, json: typeof given.body !== 'string', message } };
+}
+
+function fingerprintOf(pk: string, { json, message }: HalfItem['half']): string {
+  const { id, destinationName, destination, groupId, body } = message;
+  // An event's detail holds its id, which depends on where the producer runs. The stored digests have this in its place.
+  const text = 'eventBusName' in destination ? body.replace(id, digest(`0#${pk}`)) : body;
+  return digestOfValue([destinationName, groupId ?? null, json ? parseJson(text, 'The body') : text]);
+}
+
+async function halfItem(settings: ProducerSettings, pk: string, half: HalfItem['half']): Promise<HalfItem> {
+  const { name, retentionSeconds, firstCheckMs } = settings;
+  const fingerprint = fingerprintOf(pk, half);
+  const parts = { attributes: digestOfAttributes(half.message.attributes) };
+  const reservedBytes = Buffer.byteLength(half.id);
+  const [message] = await fitMessages(settings, [half.message], { waiting: true, reservedBytes });
+  const base = writtenNow({ pk, retentionSeconds, fingerprint, parts });
   const item: HalfItem = {
     ...base,
     kind: 'half',
     state: 'prepared',
-    half: { id, json, message },
+    half: { ...half, message: message as OutgoingMessage },
     dueShard: shardOf(halfQueue(name), pk),
     dueAt: base.createdAt + firstCheckMs,
   };
@@ -81,10 +103,11 @@ function halfItem(settings: ProducerSettings, given: HalfMessage): HalfItem {
 async function alreadyTaken(settings: ProducerSettings, item: HalfItem): Promise<SendResult> {
   const stored = await settings.store.read<HalfKeyItem>(item.pk);
   if (!stored) throw new OnceError('Contended', `Half message ${item.half.id} expired during its prepare. Try again.`);
-  if (stored.fingerprint !== item.fingerprint) {
+  const [difference] = differences(stored, item);
+  if (difference) {
     throw new OnceError(
       'KeyReused',
-      `The id ${item.half.id} already has another payload. Use a new id for a new message.`,
+      `The id ${item.half.id} already has another ${difference}. Use a new id for a new message.`,
     );
   }
   if (stored.kind === 'outbox') await dispatch(settings, [stored]);

@@ -1,5 +1,8 @@
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
-import type { HalfItem } from '../store/items.js';
+import { type JsonObject, parseJson } from '../message/json.js';
+import { downloadPayload, findPayload } from '../message/payloads.js';
+import type { HalfItem, OutgoingMessage } from '../store/items.js';
+import { type Clients, defaultS3 } from '../support/clients.js';
 import { toError } from '../support/errors.js';
 import { Deadline } from '../support/time.js';
 
@@ -34,7 +37,8 @@ const DECISIONS: readonly unknown[] = ['commit', 'rollback', 'unknown'];
 
 /** Anything but a clear answer in time is 'unknown', never 'rollback': the local transaction may have committed. */
 export async function ask<Body>(
-  { half }: HalfItem,
+  clients: Clients,
+  half: HalfItem['half'],
   timeoutMs: number,
   callback: (message: PreparedMessage<Body>) => Decision | Promise<Decision>,
 ): Promise<Answer> {
@@ -42,7 +46,7 @@ export async function ask<Body>(
   const { destinationName, groupId } = half.message;
 
   async function call(): Promise<Answer> {
-    const body = bodyOf(half) as Body;
+    const body = bodyOf(half, await textOf(clients, half.message, limit.signal)) as Body;
     const decision = await callback({ id: half.id, destination: destinationName, body, groupId, signal: limit.signal });
     if (DECISIONS.includes(decision)) return { decision };
     throw new Error("The listener must answer 'commit', 'rollback' or 'unknown'.");
@@ -58,9 +62,15 @@ export async function ask<Body>(
   }
 }
 
-function bodyOf({ json, message }: HalfItem['half']): unknown {
-  if (!json) return message.body;
-  const body = JSON.parse(message.body);
-  if ('eventBusName' in message.destination) delete body[DETAIL_ID_FIELD];
+async function textOf(clients: Clients, { body, payload }: OutgoingMessage, signal: AbortSignal): Promise<string> {
+  if (!payload) return body;
+  const s3 = clients.s3 ?? (await defaultS3());
+  return downloadPayload(s3, await findPayload(s3, payload), signal);
+}
+
+function bodyOf({ json, message }: HalfItem['half'], text: string): unknown {
+  if (!json) return text;
+  const body = parseJson(text, 'The body');
+  if ('eventBusName' in message.destination) delete (body as JsonObject)[DETAIL_ID_FIELD];
   return body;
 }

@@ -1,3 +1,4 @@
+import type { ExactValue } from '../message/numbers.js';
 import { dispatch } from '../outbox/dispatch.js';
 import type { CommittedItem } from '../store/items.js';
 import { recordKey } from '../store/keys.js';
@@ -10,7 +11,7 @@ import { idText, type ProducerOptions, type ProducerSettings, producerSettings }
 
 export interface Producer {
   /** Commits the writes and the outgoing messages together, once for each `id`. After a rejection, call it again. */
-  transaction(id: string | number, stage: (tx: Transaction) => unknown): Promise<'committed' | 'duplicate'>;
+  transaction(id: string | ExactValue, stage: (tx: Transaction) => unknown): Promise<'committed' | 'duplicate'>;
   /** For business data outside DynamoDB: stores a half message, runs `execute`, and sends if that commits. */
   sendInTransaction<Body>(message: HalfMessage<Body>, listener: TransactionListener<Body>): Promise<SendResult>;
   sendInTransaction<Body, Arg>(

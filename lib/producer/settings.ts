@@ -62,5 +62,8 @@ export function checkListener(listener: object | undefined, callback: 'execute' 
 export function idText(id: unknown): string {
   const text = keyText(id);
   if (text) return text;
-  throw new OnceError('InvalidTransaction', 'The id must be a non-empty string or a safe integer.');
+  throw new OnceError(
+    'InvalidTransaction',
+    'The id must be a non-empty string, a safe integer, a bigint or a NumberValue.',
+  );
 }

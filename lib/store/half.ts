@@ -2,8 +2,8 @@ import {
   type CommittedItem,
   committedItem,
   expiry,
-  FORMAT_VERSION,
   type HalfItem,
+  NEWEST_FORMAT_VERSION,
   type RolledBackItem,
 } from './items.js';
 import { parkedShard } from './keys.js';
@@ -12,23 +12,27 @@ import type { Store } from './store.js';
 /** What the key of a half message can hold. */
 export type HalfKeyItem = HalfItem | RolledBackItem | CommittedItem;
 
-const SAME_AND_UNCOMMITTED =
-  'attribute_not_exists(#pk) OR (#v = :v AND #fingerprint = :fingerprint AND #state <> :committed)';
-const NOBODY_EXECUTING =
-  'attribute_not_exists(#pk) OR (#v = :v AND #fingerprint = :fingerprint AND #state = :rolledBack)';
 // A decision about an earlier preparation of this id says nothing about an `execute` that has started since.
 const SAME_PREPARATION_UNDECIDED = '#writeId = :writeId AND #state IN (:prepared, :parked)';
 
+/** Writes the item if its id is free, or holds the same message in a state that passes the test. */
+function putOverSame(store: Store, item: HalfItem | CommittedItem, test: '=' | '<>', state: string): Promise<boolean> {
+  // An item without `parts` is compared by its fingerprint alone.
+  const sameParts = item.parts ? 'AND (attribute_not_exists(#parts) OR #parts = :parts)' : '';
+  return store.put(item, {
+    condition: `attribute_not_exists(#pk) OR (#v <= :v AND #fingerprint = :fingerprint ${sameParts} AND #state ${test} :state)`,
+    values: { ':v': NEWEST_FORMAT_VERSION, ':fingerprint': item.fingerprint, ':parts': item.parts, ':state': state },
+  });
+}
+
 function putUnlessCommitted(store: Store, item: HalfItem | CommittedItem): Promise<boolean> {
-  const values = { ':v': FORMAT_VERSION, ':fingerprint': item.fingerprint, ':committed': 'committed' };
-  return store.put(item, { condition: SAME_AND_UNCOMMITTED, values });
+  return putOverSame(store, item, '<>', 'committed');
 }
 
 /** False if the id is committed or holds another payload. `overlaps`: an earlier `execute` has not been heard from. */
 export async function prepareHalf(store: Store, item: HalfItem): Promise<{ overlaps: boolean } | false> {
   // A condition, not a look at the replaced item: that is lost with a reply, and wrong after a request that lands late.
-  const values = { ':v': FORMAT_VERSION, ':fingerprint': item.fingerprint, ':rolledBack': 'rolled-back' };
-  if (await store.put(item, { condition: NOBODY_EXECUTING, values })) return { overlaps: false };
+  if (await putOverSame(store, item, '=', 'rolled-back')) return { overlaps: false };
   return (await putUnlessCommitted(store, item)) && { overlaps: true };
 }
 

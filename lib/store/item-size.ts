@@ -1,14 +1,31 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { OnceError } from '../support/errors.js';
-import { type CommittedItem, encodeItem, type HalfItem, type Item, messagesOf } from './items.js';
+import { sum } from '../support/lists.js';
+import {
+  type CommittedItem,
+  encodeItem,
+  encodeValues,
+  type HalfItem,
+  type Item,
+  messagesOf,
+  type OutgoingMessage,
+} from './items.js';
 
 export const MAX_ITEM_BYTES = 400 * 1024;
 // What an outbox may gain after its commit: a count of tries and an error's text.
 const HEADROOM_BYTES = 1024;
+// More than a record's key, fingerprints and times take.
+const RECORD_BYTES = 3072;
+export const ROOM_FOR_MESSAGES = MAX_ITEM_BYTES - HEADROOM_BYTES - RECORD_BYTES;
 
 /** An item's size as DynamoDB counts it. */
 export function itemBytes(item: Item): number {
   return sum(Object.entries(item), ([name, value]) => Buffer.byteLength(name) + valueBytes(value));
+}
+
+/** What a message adds to its item. */
+export function storedBytes(message: OutgoingMessage): number {
+  return 1 + valueBytes({ M: encodeValues(message) });
 }
 
 /** Encodes an item, or refuses one whose outgoing messages do not fit. */
@@ -16,10 +33,16 @@ export function encodeWithinLimit(stored: CommittedItem | HalfItem): Item {
   const item = encodeItem(stored);
   const excess = itemBytes(item) + HEADROOM_BYTES - MAX_ITEM_BYTES;
   if (excess <= 0 || stored.kind === 'dedup') return item;
-  const names = new Set(messagesOf(stored).map(({ destinationName }) => destinationName));
+  const messages = messagesOf(stored);
+  const names = new Set(messages.map(({ destinationName }) => destinationName));
+  const largest = messages.reduce((a, b) => (b.body.length > a.body.length ? b : a));
+  const remedy =
+    'eventBusName' in largest.destination
+      ? 'EventBridge cannot take a pointer to S3, so send a reference of your own.'
+      : 'Large bodies go through S3 if the MessageStore has `payloads: true` or `payloadBucket` is set, and their messages have at most 8 attributes. Otherwise publish less in one transaction.';
   throw new OnceError(
     'InvalidTransaction',
-    `The outgoing messages (to ${[...names].join(', ')}) are ${excess} bytes too large for the 400 KB item that they share. Send a reference to the data instead.`,
+    `The outgoing messages (to ${[...names].join(', ')}) are ${excess} bytes too large for the 400 KB item that they share. ${remedy}`,
   );
 }
 
@@ -38,8 +61,4 @@ function valueBytes(value: AttributeValue): number {
 function numberBytes(text: string): number {
   const significant = text.replace(/e.*|\D/gi, '').replace(/^0+|0+$/g, '');
   return 1 + Math.ceil(significant.length / 2);
-}
-
-function sum<T>(items: readonly T[], sizeOf: (item: T) => number): number {
-  return items.reduce((total, item) => total + sizeOf(item), 0);
 }

@@ -1,32 +1,19 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
-import type { Attribute } from '../message/attributes.js';
 import type { FingerprintParts } from '../message/fingerprint.js';
 import { OnceError } from '../support/errors.js';
 import { OUTBOX_QUEUE, shardOf } from './keys.js';
+import type { OutgoingMessage } from './outgoing-message.js';
+
+export type { Destination, OutgoingMessage } from './outgoing-message.js';
 
 export const FORMAT_VERSION = 1;
+/** For an item that a release which knows only version 1 would mishandle. Such a release refuses it instead. */
+export const NEWEST_FORMAT_VERSION = 2;
 export const DEFAULT_RETENTION_SECONDS = 60 * 86_400;
 
 /** An item of any table, as DynamoDB sends it. */
 export type Item = Record<string, AttributeValue>;
-
-/** Where `tx.publish` sends. `maxBytes` is the destination's own size limit, if it is not the service's default. */
-export type Destination =
-  | { readonly queueUrl: string; readonly maxBytes?: number }
-  | { readonly topicArn: string; readonly maxBytes?: number }
-  | { readonly eventBusName: string; readonly source: string; readonly detailType: string };
-
-/** Ready to send: the body is final and the destination resolved, so the sweeper needs no settings. */
-export interface OutgoingMessage {
-  readonly id: string;
-  readonly destinationName: string;
-  readonly destination: Destination;
-  readonly body: string;
-  readonly attributes: readonly Attribute[];
-  readonly groupId?: string;
-  readonly delaySeconds?: number;
-}
 
 /** What a key is taken for, and for how long. */
 export interface Identity {
@@ -141,15 +128,20 @@ export function encodeValues(values: object): Item {
 export function encodeItem(stored: StoreItem): Item {
   const countName = COUNT_NAMES[stored.kind];
   const count = countName && { [countName]: undefined, tries: Reflect.get(stored, countName) };
-  return encodeValues({ v: FORMAT_VERSION, ...stored, kind: undefined, ...count });
+  return encodeValues({ ...stored, v: versionOf(stored), kind: undefined, ...count });
+}
+
+function versionOf(stored: StoreItem): number {
+  // Version 1 would show a listener the pointer in place of the body.
+  return stored.kind === 'half' && stored.half.message.payload ? NEWEST_FORMAT_VERSION : FORMAT_VERSION;
 }
 
 /** The caller knows from the key which kinds it can be. */
 export function decodeItem<T extends StoreItem = StoreItem>(item: Item): T {
-  if (item.v?.N !== String(FORMAT_VERSION)) {
+  if (![FORMAT_VERSION, NEWEST_FORMAT_VERSION].includes(Number(item.v?.N))) {
     throw new OnceError(
       'UnknownFormat',
-      `Store item ${item.pk?.S} has format version ${item.v?.N ?? 'none'}, and this release reads ${FORMAT_VERSION}. Upgrade sqs-once.`,
+      `Store item ${item.pk?.S} has format version ${item.v?.N ?? 'none'}, and this release reads up to ${NEWEST_FORMAT_VERSION}. Upgrade sqs-once.`,
     );
   }
   const fields = unmarshall(item);

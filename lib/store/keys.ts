@@ -1,5 +1,6 @@
 import { digest } from '../message/fingerprint.js';
 import { isLongNumber, numberText } from '../message/numbers.js';
+import { environment } from '../support/settings.js';
 
 /** A name has no `#`, so the parts of a key cannot run into each other. */
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
@@ -16,8 +17,10 @@ export function recordKey(kind: KeyKind, name: string, key: string): string {
   return readable ? `${kind}#${name}#${key}` : `${kind}-sha256#${name}#${digest(JSON.stringify(key))}`;
 }
 
-export function outgoingId(pk: string, position: number): string {
-  return digest(`${position}#${pk}`);
+/** Two stores may hold one key and feed one queue. A table's name is unique only within its account and Region. */
+export function outgoingId(tableName: string, pk: string, position: number): string {
+  const [account = '', region = ''] = ['AWS_ACCOUNT_ID', 'AWS_REGION'].map(environment);
+  return digest(`${account}#${region}#${tableName}#${position}#${pk}`);
 }
 
 export const DUE_INDEX = 'due';

@@ -31,3 +31,7 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][
   }
   return [...groups.values()];
 }
+
+export function sum<T>(items: readonly T[], sizeOf: (item: T) => number): number {
+  return items.reduce((total, item) => total + sizeOf(item), 0);
+}

@@ -64,6 +64,18 @@ export class Deadline {
   }
 }
 
+/** Rejects with a `TimeoutError`, and aborts the request, if it has no answer in time. */
+export async function within<T>(ms: number, request: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const limit = new Deadline(ms);
+  try {
+    return await limit.race(request(limit.signal));
+  } catch (error) {
+    throw limit.signal.aborted ? new DOMException(`There was no answer in ${ms} ms.`, 'TimeoutError') : error;
+  } finally {
+    limit.cancel();
+  }
+}
+
 export function deadlineReached(): OnceError {
   return new OnceError('DeadlineReached', 'Time ran out. Raise the timeout, or lower the batch size.');
 }

@@ -115,10 +115,10 @@ describe('a key that was committed', () => {
 
   test('in a record of an unknown format is an error, never absent', async () => {
     const world = await createWorld();
-    await world.put({ pk: 'consumer#payments#p1', v: 2 }, 'store');
+    await world.put({ pk: 'consumer#payments#p1', v: 99 }, 'store');
     const [future] = await world.sendAll([{ id: 'p1' }, { id: 'p2' }]);
     expect((await world.poll()).failed).toEqual([future]);
-    expect(world.logs()[0].errorMessage).toContain('format version 2');
+    expect(world.logs()[0].errorMessage).toContain('format version 99');
     expect(await world.balance()).toBe(5);
   });
 });

@@ -95,8 +95,8 @@ test('the index only nominates', async () => {
 test('a record of an unknown format fails the run, after the others are sent', async () => {
   const world = await createWorld();
   await leaveUnsent(world, 2);
-  await world.put({ pk: 'future', v: 2, dueShard: 'outbox#0', dueAt: 1 }, 'store');
+  await world.put({ pk: 'future', v: 99, dueShard: 'outbox#0', dueAt: 1 }, 'store');
   world.skip(31);
-  await expect(world.sweep()).rejects.toThrow('format version 2');
+  await expect(world.sweep()).rejects.toThrow('format version 99');
   expect(world.outgoingIds()).toHaveLength(2);
 });

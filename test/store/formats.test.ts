@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { checkBackHandler, createProducer, PermanentError } from 'sqs-once';
 import { expect, test, vi } from 'vitest';
@@ -20,9 +21,11 @@ const publishEverywhere = (tx) => {
   tx.publish('bus', PAYLOAD);
 };
 
-test('what is written is format version 1', async () => {
+// A change to the snapshot is a change to what users have stored. See docs/formats.md before you accept it.
+test('what is written is as pinned', async () => {
   const world = await createWorld({ fifo: true });
   Date.now = () => NOW;
+  vi.stubEnv('AWS_ACCOUNT_ID', '000000000000');
   const producer = createProducer({ ...world.shared, name: 'checkout', destinations });
   for (const decision of ['unknown', 'rollback', 'commit']) {
     const message = { id: decision, destination: 'queue', groupId: 'g', body: PAYLOAD };
@@ -48,7 +51,7 @@ test('what is written is format version 1', async () => {
     deadLetter: world.queued(world.dlqUrl).map(({ Body, MessageAttributes }) => ({ Body, MessageAttributes }))[0],
   };
   const withoutRandomIds = JSON.stringify(written).replace(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g, 'random-id');
-  expect(JSON.parse(withoutRandomIds)).toEqual(VERSION_1);
+  await expect(JSON.parse(withoutRandomIds)).toMatchFileSnapshot('written.snap');
 });
 
 test('what version 1 stored is still honoured', async () => {
@@ -67,4 +70,27 @@ test('what version 1 stored is still honoured', async () => {
   expect(check.mock.calls).toMatchObject([[{ id: 'unknown', body: PAYLOAD }]]);
   expect(await world.sweep()).toMatchObject({ sent: 1, failed: 0 });
   expect(world.bodies(world.orderedUrl)).toEqual([PAYLOAD, PAYLOAD]);
+});
+
+test.each([
+  ['commit', 0],
+  ['rollback', 1],
+  ['unknown', 1],
+])('a half message that version 1 stored after %s is the same whatever its attributes', async (id, runs) => {
+  const world = await createWorld();
+  for (const Item of VERSION_1.items) await world.aws.call('dynamodb', 'PutItem', { TableName: 'store', Item });
+  const execute = vi.fn(() => 'commit');
+  const message = { id, destination: 'queue', groupId: 'g', body: PAYLOAD, attributes: { type: 'paid' } };
+  const producer = createProducer({ ...world.shared, name: 'checkout', destinations });
+  expect(await producer.sendInTransaction(message, { execute })).toEqual({ decision: 'commit', recorded: true });
+  expect(execute).toHaveBeenCalledTimes(runs);
+});
+
+test("a half message for a bus has version 1's fingerprint, which covered version 1's id", async () => {
+  const world = await createWorld();
+  const producer = createProducer({ ...world.shared, name: 'checkout', destinations });
+  await producer.sendInTransaction({ id: 1, destination: 'bus', body: { a: 0.1 } }, { execute: () => 'unknown' });
+  const digest = (text) => hash('sha256', text, 'base64url');
+  const fingerprint = digest(`["bus",null,{"a":0.1,"onceId":"${digest('0#half#checkout#1')}"}]`);
+  expect(await world.scan('store')).toMatchObject([{ fingerprint }]);
 });
