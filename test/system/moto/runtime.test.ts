@@ -5,12 +5,7 @@ import {
   PutTargetsCommand,
 } from '@aws-sdk/client-eventbridge';
 import { CreateTopicCommand, SNSClient, SubscribeCommand } from '@aws-sdk/client-sns';
-import {
-  DeleteMessageCommand,
-  GetQueueAttributesCommand,
-  ReceiveMessageCommand,
-  SendMessageCommand,
-} from '@aws-sdk/client-sqs';
+import { GetQueueAttributesCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
 import middy from '@middy/core';
 import {
   checkBackHandler,
@@ -22,6 +17,7 @@ import {
   transportId,
 } from 'sqs-once';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { pollOnce, queueArnOf, receiveAll } from '../../support/polling.js';
 import { createResources } from '../../support/resources.js';
 import { credit, lambdaContext } from '../../support/world.js';
 import { startMoto } from './server.js';
@@ -47,34 +43,14 @@ beforeAll(async () => {
 });
 afterAll(() => moto?.stop());
 
-const receive = async (QueueUrl) => {
-  const all = { MessageAttributeNames: ['All'], MessageSystemAttributeNames: ['All'] };
-  return (
-    (await resources.sqs.send(new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10, ...all }))).Messages ?? []
-  );
-};
+const receive = (url) => receiveAll(resources.sqs, url);
 const balance = async (id) => (await resources.account(id))?.balance;
 
-/** A queue with a DLQ, and the part of Lambda: moto cannot run an event source mapping. */
+/** A queue with a DLQ, and the means to poll it. */
 async function consumerOn(name) {
   const { sqs, createQueue } = resources;
   const [QueueUrl, deadLetterQueueUrl] = [await createQueue(name), await createQueue(`dlq-${name}`)];
-  const arn = (await sqs.send(new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['QueueArn'] }))).Attributes
-    .QueueArn;
-  const toRecord = (message) => ({
-    messageId: message.MessageId,
-    receiptHandle: message.ReceiptHandle,
-    body: message.Body,
-    attributes: message.Attributes,
-    messageAttributes: Object.fromEntries(
-      Object.entries(message.MessageAttributes ?? {}).map(([key, value]) => [
-        key,
-        { dataType: value.DataType, stringValue: value.StringValue },
-      ]),
-    ),
-    eventSource: 'aws:sqs',
-    eventSourceARN: arn,
-  });
+  const arn = await queueArnOf(sqs, QueueUrl);
   return {
     arn,
     queueUrl: QueueUrl,
@@ -93,18 +69,11 @@ async function consumerOn(name) {
         );
       }
     },
-    async poll(handler, decoding = {}, options = {}) {
-      const Records = (await receive(QueueUrl)).map(toRecord);
+    poll(handler, decoding = {}, options = {}) {
       const lambda = middy()
         .use(transactionalSqs({ ...shared, consumer: name, deadLetterQueueUrl, partialResponses: true, ...options }))
         .handler(eachMessage({ key: ({ body }) => body.id, ...decoding }, handler));
-      const failed = (await lambda({ Records }, lambdaContext())).batchItemFailures.map(
-        (entry) => entry.itemIdentifier,
-      );
-      for (const { messageId, receiptHandle: ReceiptHandle } of Records) {
-        if (!failed.includes(messageId)) await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle }));
-      }
-      return { received: Records.length, failed: failed.length };
+      return pollOnce(sqs, QueueUrl, lambda);
     },
     reasons: async () =>
       (await receive(deadLetterQueueUrl))
