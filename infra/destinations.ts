@@ -17,6 +17,8 @@ export interface Target {
   /** Its entry in ONCE_DESTINATIONS. */
   readonly address: Address;
   grantSend(grantee: IGrantable): void;
+  /** Code that commits a large message first asks a queue or topic for its size limit. */
+  grantReadLimit?(grantee: IGrantable): void;
 }
 
 export function resolveTarget(scope: Construct, name: string, destination: Destination): Target {
@@ -26,10 +28,13 @@ export function resolveTarget(scope: Construct, name: string, destination: Desti
   return target;
 }
 
-/** A sender reads the attributes of a queue or topic to learn its size limit. */
 export function grantSendToQueue(queue: IQueue, grantee: IGrantable): Grant {
   const keyActions = ['kms:Decrypt', 'kms:GenerateDataKey'];
-  return QueueGrants.fromQueue(queue).actions(grantee, ['sqs:SendMessage', 'sqs:GetQueueAttributes'], { keyActions });
+  return QueueGrants.fromQueue(queue).actions(grantee, ['sqs:SendMessage'], { keyActions });
+}
+
+export function grantReadQueueLimit(queue: IQueue, grantee: IGrantable): Grant {
+  return QueueGrants.fromQueue(queue).actions(grantee, ['sqs:GetQueueAttributes']);
 }
 
 function targetOf(scope: Construct, label: string, destination: Destination): Target {
@@ -39,6 +44,7 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
       arn: destination.queueArn,
       address: { queueUrl: destination.queueUrl, maxBytes: sizeLimit(destination) },
       grantSend: (grantee) => grantSendToQueue(destination, grantee),
+      grantReadLimit: (grantee) => grantReadQueueLimit(destination, grantee),
     };
   }
   if ('topicArn' in destination) {
@@ -46,7 +52,8 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
       resource: destination,
       arn: destination.topicArn,
       address: { topicArn: destination.topicArn, maxBytes: sizeLimit(destination) },
-      grantSend: (grantee) => grantPublish(destination, grantee),
+      grantSend: (grantee) => TopicGrants.fromTopic(destination).publish(grantee),
+      grantReadLimit: (grantee) => TopicGrants.fromTopic(destination).actions(grantee, ['sns:GetTopicAttributes']),
     };
   }
   const { eventBus, source, detailType } = destination;
@@ -69,11 +76,6 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
 function sizeLimit({ node: { defaultChild } }: IQueue | ITopic): number | undefined {
   const isOwned = CfnQueue.isCfnQueue(defaultChild) || CfnTopic.isCfnTopic(defaultChild);
   return isOwned ? defaultChild.maximumMessageSize : undefined;
-}
-
-function grantPublish(topic: ITopic, grantee: IGrantable): void {
-  const keyActions = ['kms:Decrypt', 'kms:GenerateDataKey*'];
-  TopicGrants.fromTopic(topic).actions(grantee, ['sns:Publish', 'sns:GetTopicAttributes'], { keyActions });
 }
 
 function grantPutEvents(eventBus: IEventBus, grantee: IGrantable): void {

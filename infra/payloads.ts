@@ -47,7 +47,7 @@ export function grantReadPayloads(bucket: IBucket, grantee: IGrantable): void {
   grantObjects(bucket, grantee, ['s3:GetObject'], '*');
 }
 
-/** It includes reading, since a payload that has waited is copied when its message is sent. */
+/** It includes reading, since a payload that waits in the outbox is copied onto itself to renew its life. */
 export function grantWritePayloads(bucket: IBucket, grantee: IGrantable): void {
   bucket.encryptionKey?.grant(grantee, 'kms:Decrypt', 'kms:GenerateDataKey');
   grantObjects(bucket, grantee, ['s3:GetObject', 's3:PutObject'], `${PREFIX}*`);

@@ -12,8 +12,8 @@ import type { Target } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { othersInApp, refuse } from './refusals.js';
 
-// A role's inline policies share 10,240 characters, and one of these statements takes up to about 260.
-const MOST_STATEMENTS = 36;
+// A role's inline policies share 10,240 characters, and one of these statements takes up to about 235.
+const MOST_STATEMENTS = 40;
 const PAYLOAD_STATEMENTS = 2;
 
 /**

@@ -74,7 +74,10 @@ export class TransactionAccess {
 
   grant(grantee: IGrantable): Grant {
     for (const table of this.tables) grantTable(table, grantee, TABLE_ACTIONS.business);
-    for (const target of this.targets) target.grantSend(grantee);
+    for (const target of this.targets) {
+      target.grantSend(grantee);
+      target.grantReadLimit?.(grantee);
+    }
     if (this.store.payloadBucket) grantWritePayloads(this.store.payloadBucket, grantee);
     return grantTable(this.store.table, grantee, TABLE_ACTIONS.store);
   }

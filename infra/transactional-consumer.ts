@@ -16,7 +16,7 @@ import {
   type MonitoringProps,
 } from './consumer-monitoring.js';
 import { provideQueues, type QueueingProps } from './consumer-queues.js';
-import { grantSendToQueue } from './destinations.js';
+import { grantReadQueueLimit, grantSendToQueue } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { describeForTools, runtimeMetric } from './monitoring.js';
 import { grantReadPayloads } from './payloads.js';
@@ -94,6 +94,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     access.connect(this.function, functionProps?.environment);
     this.queue.grantConsumeMessages(this.function);
     grantSendToQueue(this.deadLetterQueue, this.function);
+    grantReadQueueLimit(this.deadLetterQueue, this.function);
     for (const bucket of this.payloadBuckets) grantReadPayloads(bucket, this.function);
     this.mapping = this.function.addEventSourceMapping('Mapping', {
       eventSourceArn: this.queue.queueArn,

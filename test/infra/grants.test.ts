@@ -42,8 +42,8 @@ describe('a consumer with a destination of each kind', () => {
   const withOwnRole = consumer({ consumerName: 'own', functionProps: { role: ownRole } }, stack, 'WithOwnRole');
   const seen = (token) => seenFrom(stack, token);
   const sending = () => ({
-    [seen(queue.queueArn)]: SEND,
-    [seen(topic.topicArn)]: ['sns:GetTopicAttributes', 'sns:Publish'],
+    [seen(queue.queueArn)]: ['sqs:SendMessage'],
+    [seen(topic.topicArn)]: ['sns:Publish'],
     [seen(eventBus.eventBusArn)]: ['events:DescribeEventBus', 'events:PutEvents'],
   });
 
@@ -58,6 +58,8 @@ describe('a consumer with a destination of each kind', () => {
   it('grants the function this and no more', () => {
     expect(grantsOf(stack, payments.function.role)).toEqual({
       ...sending(),
+      [seen(queue.queueArn)]: SEND,
+      [seen(topic.topicArn)]: actions('sns', 'GetTopicAttributes Publish'),
       [seen(payments.function.logGroup.logGroupArn)]: actions('logs', 'CreateLogStream PutLogEvents'),
       [seen(accounts.tableArn)]: BUSINESS,
       [seen(legacy.tableArn)]: BUSINESS,

@@ -5,6 +5,7 @@ import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { BundledFunction, TransactionalProducer } from 'sqs-once/cdk';
 import { describe, expect, it } from 'vitest';
+import { PAYLOAD_PREFIXES } from '../../lib/outbox/payload-objects.js';
 import {
   entry,
   env,
@@ -54,7 +55,7 @@ describe('a store with payloads', () => {
   });
 
   it("keeps objects a month past the default life of a producer's record", () => {
-    expect(expiriesOf(store)).toEqual({ 'sqs-once/messages/': 90, 'sqs-once/waiting/': 490 });
+    expect(expiriesOf(store)).toEqual({ [PAYLOAD_PREFIXES.messages]: 90, [PAYLOAD_PREFIXES.waiting]: 490 });
   });
 
   it('names the bucket to its consumer once', () => {

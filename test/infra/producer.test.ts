@@ -61,10 +61,7 @@ it('grants the function, a server and the checker alike, and the due index to th
     ...grants,
     [`${seen(store.table.tableArn)}/index/due`]: ['dynamodb:Query'],
   });
-  expect(grantsOf(stack, store.sweeper.role)[seen(orders.queueArn)]).toEqual([
-    'sqs:GetQueueAttributes',
-    'sqs:SendMessage',
-  ]);
+  expect(grantsOf(stack, store.sweeper.role)[seen(orders.queueArn)]).toEqual(['sqs:SendMessage']);
 });
 
 it('runs the checker every minute, for less than a minute', () => {

@@ -170,10 +170,10 @@ describe('across the stacks of an app', () => {
     const { app, stack, consumer } = setUp();
     const topics = (from, count) =>
       Object.fromEntries(Array.from({ length: count }, (_, n) => [`t${n}`, new Topic(stack, `T${from + n}`)]));
-    consumer({ destinations: topics(0, 36) });
+    consumer({ destinations: topics(0, 40) });
     const other = new Stack(app, 'Other', { env });
-    expect(() => consumer({ consumerName: 'more', destinations: topics(36, 1) }, other)).toThrow(
-      /37 grants.*second MessageStore/,
+    expect(() => consumer({ consumerName: 'more', destinations: topics(40, 1) }, other)).toThrow(
+      /41 grants.*second MessageStore/,
     );
   });
 });
