@@ -41,7 +41,11 @@ export default defineConfig({
       {
         extends: true,
         resolve: { alias: { ...alias, '@middy/core': 'middy6' } },
-        test: { name: 'middy6', include: ['test/consumer/*.test.ts'] },
+        test: {
+          name: 'middy6',
+          include: ['test/consumer/*.test.ts'],
+          exclude: ['test/consumer/{outages,crashes}.test.ts'],
+        },
       },
       ...slowSuites.map((name) => ({
         extends: true as const,

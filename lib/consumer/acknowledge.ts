@@ -13,24 +13,19 @@ import type { ConsumerSettings } from './settings.js';
 import type { Source } from './source.js';
 import type { Settled } from './types.js';
 
-// SQS counts its 12 hours from the receive, which we cannot see, and refuses a request for more than is left.
-// A batching window takes up to 300 s of them before we start.
-const LONGEST_DELAY_SECONDS = 43_200 - 360;
-
 /**
- * Sets each retry's delay. Without partial responses a batch with retries must throw, so its finished messages are
- * deleted here. A failed call only brings a message back at another time, so it is logged and no more.
+ * Sets each retry's delay, and deletes the finished messages if Lambda cannot be left to. A failed
+ * call only brings a message back at another time, so it is logged and no more.
  */
 export async function acknowledge(
-  { sqs, partialResponses, logger, consumer }: ConsumerSettings,
+  { sqs, logger, consumer }: ConsumerSettings,
   { queueUrl: QueueUrl }: Source,
   batch: readonly Settled[],
-  startedAt: number,
+  mustDelete: boolean,
 ): Promise<void> {
   const retries = batch.filter(({ outcome }) => outcome.kind === 'retried');
-  if (retries.length === 0) return;
-  const finished = partialResponses ? [] : batch.filter(({ outcome }) => outcome.kind !== 'retried');
-  const longest = LONGEST_DELAY_SECONDS - Math.ceil((Date.now() - startedAt) / 1000);
+  const finished = mustDelete ? batch.filter(({ outcome }) => outcome.kind !== 'retried') : [];
+  if (retries.length + finished.length === 0) return;
   const limit = pLimit(MAX_REQUESTS);
 
   async function inBatches(
@@ -55,7 +50,7 @@ export async function acknowledge(
     inBatches("Could not set a retry's delay; the queue's visibility timeout applies", retries, (chunk) => {
       const Entries = chunk.map((retry, at) => ({
         ...entry(retry, at),
-        VisibilityTimeout: Math.min('delaySeconds' in retry.outcome ? retry.outcome.delaySeconds : 0, longest),
+        VisibilityTimeout: 'delaySeconds' in retry.outcome ? retry.outcome.delaySeconds : 0,
       }));
       return sqs.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl, Entries }));
     }),

@@ -1,146 +1,161 @@
 import type { Context, SQSRecord } from 'aws-lambda';
 import pLimit from 'p-limit';
 import { SendBuffer } from '../outbox/send-buffer.js';
-import { attemptsKey } from '../store/attempts.js';
-import { MAX_KEYS_PER_READ } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
-import { toError } from '../support/errors.js';
-import { chunks, groupBy } from '../support/lists.js';
-import { errorFields, log } from '../support/logger.js';
-import { Deadline, type Deadlines, deadlineReached } from '../support/time.js';
+import { OnceError } from '../support/errors.js';
+import { groupBy } from '../support/lists.js';
+import { type Deadline, type Deadlines, deadlineReached } from '../support/time.js';
 import { openWorkspace } from '../transaction/transact.js';
 import { acknowledge } from './acknowledge.js';
-import { type Download, Downloads } from './downloads.js';
-import { receiveCountOf } from './message.js';
-import { processMessage, settleAs } from './process.js';
-import { type Reading, readRecord } from './read.js';
+import { prepareArrivals } from './arrivals.js';
+import { Downloads } from './downloads.js';
+import { Health } from './health.js';
+import { Lookups } from './lookups.js';
+import { isLastChance, type Setback } from './outcome.js';
+import { deliver, settle, settleAtOnce, settleLateStaging } from './process.js';
+import { NO_LIMITS } from './queue-limits.js';
+import type { Label } from './read.js';
 import { reportBatch } from './report.js';
 import type { Router } from './routes.js';
 import type { ConsumerSettings } from './settings.js';
 import type { Source } from './source.js';
-import type { Batch, Delivery, Process, Settled } from './types.js';
+import type { Arrival, Batch, Memory, Settled } from './types.js';
 
-interface BatchInput {
+export interface BatchInput {
   readonly settings: ConsumerSettings;
   readonly source: Source;
+  readonly memory: Memory;
   readonly context: Context;
   readonly router: Router;
 }
 
 // Handlers stage far faster than DynamoDB commits, and what they have staged waits in memory.
 const MAX_UNDER_WAY = 500;
-const LONGEST_COMMON_WAIT_MS = 3000;
 
 /** Gives every record an outcome before the deadline, and resolves to those that must come again. */
 export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Deadlines): Promise<Settled[]> {
-  const { settings, source, context, router } = input;
-  const startedAt = Date.now();
+  const { settings, source, context } = input;
+  const batch = openBatch(input, stop, answer);
+  const { arrivals, labels } = await prepareArrivals(batch, source.records);
+  const labelOf = ({ record }: Arrival): Label => labels.get(record) ?? {};
+
+  const outcomes = new Map<SQSRecord, Settled>();
+  const untold = new Set<SQSRecord>();
+  const note = (settled: Settled): Settled => {
+    outcomes.set(settled.record, settled);
+    untold.add(settled.record);
+    return settled;
+  };
+  /** The sweeper and the visibility timeout make up for whatever of this does not finish. */
+  async function tell(beforeCrash: boolean): Promise<void> {
+    const settled = source.records
+      .filter((record) => untold.has(record))
+      .map((record) => outcomes.get(record) as Settled);
+    untold.clear();
+    reportBatch(settings, context.awsRequestId, settled, beforeCrash ? 0 : batch.workspace.committer.conflicts);
+    // Without partial responses, a batch with retries must throw, and Lambda then deletes nothing.
+    const mustDelete = beforeCrash || (!settings.partialResponses && [...outcomes.values()].some(isRetried));
+    await Promise.all([batch.sends.drain(), acknowledge(settings, source, settled, mustDelete)]);
+  }
+
+  async function runLane(lane: readonly Arrival[]): Promise<void> {
+    let seconds: number | undefined;
+    for (const arrival of lane) {
+      if (giveUp.passed) return;
+      if (arrival.alone && untold.size > 0 && seconds === undefined) await tell(true);
+      // What is held back gets the delay of the retry ahead of it, so that the group comes back whole.
+      const { outcome } = note(
+        await (seconds === undefined
+          ? deliver(batch, arrival)
+          : settle(batch, arrival, labelOf(arrival), { kind: 'held-back', error: heldBack(), seconds })),
+      );
+      if (outcome.kind === 'retried') seconds = outcome.delaySeconds;
+    }
+  }
+
+  async function runLanes(): Promise<void> {
+    const lanes = source.fifo
+      ? groupBy(arrivals, ({ record }) => groupOf(record))
+      : arrivals.map((arrival) => [arrival]);
+    const hasAlone = (lane: readonly Arrival[]): boolean => lane.some(({ alone }) => alone);
+    const underWay = pLimit(Math.max(MAX_UNDER_WAY, settings.concurrency));
+    await underWay.map(
+      lanes.filter((lane) => !hasAlone(lane)),
+      runLane,
+    );
+    // The likeliest to crash go last. Once time is up, the rest are only put off, which they can be side by side.
+    const suspects = lanes.filter(hasAlone).sort((a, b) => crashesIn(a) - crashesIn(b));
+    let next = 0;
+    while (next < suspects.length && !stop.passed) await runLane(suspects[next++] as Arrival[]);
+    await underWay.map(suspects.slice(next), (lane) => runLane(lane.map((arrival) => ({ ...arrival, alone: false }))));
+  }
+
+  /** What no longer fits into a retry: a message on its last chance, or one that staged more after its commit. */
+  async function deadLetterLeftovers(): Promise<void> {
+    const queue = outcomes.size < arrivals.length ? await batch.lookups.queueLimits() : NO_LIMITS;
+    const cutOff = arrivals.filter(
+      ({ record, history }) => !outcomes.has(record) && isLastChance(history, queue, Date.now()),
+    );
+    await Promise.all([
+      ...cutOff.map(async (arrival) => note(await settle(batch, arrival, labelOf(arrival), unfinished()))),
+      ...[...outcomes.values()].map((settled) => settleLateStaging(batch, settled)?.then(note)),
+    ]);
+  }
+
+  // Asked for now, the queue's limits are at hand for whatever is still unsettled when time is up.
+  stop.signal.addEventListener('abort', () => batch.lookups.queueLimits());
+  await giveUp.race(runLanes()).catch(() => {});
+  await answer.race(deadLetterLeftovers()).catch(() => {});
+  // A record with no outcome is never acknowledged.
+  const settled = arrivals.map(
+    (arrival) => outcomes.get(arrival.record) ?? note(settleAtOnce(batch, arrival, labelOf(arrival), unfinished())),
+  );
+  await answer.race(Promise.allSettled([tell(false), batch.health.finish()])).catch(() => {});
+  batch.workspace.close({ reportLate: true });
+  return settled.filter(isRetried);
+}
+
+function openBatch({ settings, source, memory, context, router }: BatchInput, stop: Deadline, end: Deadline): Batch {
   const { records, fifo } = source;
-  const lanes = fifo
-    ? groupBy(records, ({ attributes }) => attributes.MessageGroupId ?? '')
-    : records.map((record) => [record]);
-  const batch: Batch = {
+  const health = new Health(settings, memory.health, end);
+  return {
     settings,
     context,
     router,
     fifo,
-    workspace: openWorkspace(settings, stop, settings.pack),
+    end,
+    timeMs: stop.remainingMs,
+    workspace: openWorkspace(settings, stop, settings.pack, {
+      Consumer: settings.consumer,
+      Store: settings.store.tableName,
+    }),
+    lookups: new Lookups(settings, source, memory, health, end),
+    health,
+    downloads: new Downloads(settings.clients, stop),
+    sends: new SendBuffer(settings, fifo ? new Set(records.map(groupOf)).size : records.length, fifo),
     handlerSlots: pLimit(settings.concurrency),
     failureSlots: pLimit(MAX_REQUESTS),
-    sends: new SendBuffer(settings, lanes.length, fifo),
-    prefetched: new Map(),
     committed: new Map(),
+    keyTurns: new Map(),
   };
-
-  const readings = new Map<SQSRecord, Reading | undefined>();
-  const read = (record: SQSRecord, download?: Download): Promise<Reading | undefined> =>
-    stop.race(readRecord(batch, record, download)).catch((error) => ({ kind: 'failed', label: {}, error }));
-  const reads = new Map(
-    records.map((record) => [record, read(record).then((reading) => readings.set(record, reading))]),
-  );
-  await waitInCommon(stop, Promise.all(reads.values()));
-  await waitInCommon(stop, prefetch(batch, records, readings.values()));
-  const deliveryOf = (record: SQSRecord): Delivery => ({
-    record,
-    reading: readings.get(record) ?? { kind: 'ignored', label: {} },
-  });
-  const downloads = new Downloads(settings.clients, stop);
-  const deliver = (record: SQSRecord): Promise<Settled> =>
-    readings.get(record)
-      ? process(batch, deliveryOf(record))
-      : downloads.during(async (download) => {
-          const reading = (await read(record, download)) as Reading;
-          await waitInCommon(stop, prefetch(batch, [], [reading]));
-          return process(batch, { record, reading });
-        });
-
-  const outcomes = new Map<SQSRecord, Settled>();
-  const process = oneKeyAtATime(processMessage);
-  async function runLane(lane: readonly SQSRecord[]): Promise<void> {
-    let delaySeconds: number | undefined;
-    for (const record of lane) {
-      if (delaySeconds === undefined) await reads.get(record);
-      // What is held back gets the delay of the retry ahead of it, so that the group comes back whole.
-      const settled =
-        delaySeconds === undefined
-          ? await deliver(record)
-          : settleAs(batch, deliveryOf(record), { kind: 'held-back', delaySeconds });
-      outcomes.set(record, settled);
-      if (settled.outcome.kind === 'retried') delaySeconds = settled.outcome.delaySeconds;
-    }
-  }
-  await giveUp.race(pLimit(Math.max(MAX_UNDER_WAY, settings.concurrency)).map(lanes, runLane)).catch(() => {});
-
-  // A record with no outcome is never acknowledged.
-  const settled = records.map(
-    (record) =>
-      outcomes.get(record) ?? settleAs(batch, deliveryOf(record), { kind: 'not-started', error: deadlineReached() }),
-  );
-  reportBatch(settings, context.awsRequestId, settled, batch.workspace.committer.conflicts);
-  // The sweeper and the visibility timeout make up for whatever of this does not finish.
-  await answer
-    .race(Promise.all([batch.sends.drain(), acknowledge(settings, source, settled, startedAt)]))
-    .catch(() => {});
-  return settled.filter(({ outcome }) => outcome.kind === 'retried');
 }
 
-/** The whole batch waits here, and one hanging schema or read must not use up its time. */
-async function waitInCommon(stop: Deadline, work: Promise<unknown>): Promise<void> {
-  const limit = new Deadline(Math.min(LONGEST_COMMON_WAIT_MS, stop.remainingMs / 4));
-  await limit.race(work).catch(() => {});
-  limit.cancel();
+function crashesIn(lane: readonly Arrival[]): number {
+  return Math.max(...lane.map(({ history }) => history.crashes));
 }
 
-/** A shortcut past known duplicates. The condition in the transaction is the guarantee, so a failure only costs work. */
-async function prefetch(
-  batch: Batch,
-  records: readonly SQSRecord[],
-  readings: Iterable<Reading | undefined>,
-): Promise<void> {
-  const { store, logger, consumer } = batch.settings;
-  const counted = batch.fifo ? records.filter((record) => receiveCountOf(record) > 1) : [];
-  const pks = new Set([
-    ...[...readings].flatMap((reading) => reading?.label.pk ?? []),
-    ...counted.map(({ messageId }) => attemptsKey(consumer, messageId)),
-  ]);
-  try {
-    await pLimit(MAX_REQUESTS).map(chunks(pks, MAX_KEYS_PER_READ), async (chunk) => {
-      for (const [pk, item] of await store.readMany(chunk)) batch.prefetched.set(pk, item);
-    });
-  } catch (error) {
-    const message = 'Could not look for duplicates ahead of the commit';
-    log(logger, 'warn', { message, consumer, ...errorFields(toError(error)) });
-  }
+function groupOf(record: SQSRecord): string {
+  return record.attributes.MessageGroupId ?? '';
 }
 
-/** A second copy waits for the first, whose commit makes it a duplicate. */
-function oneKeyAtATime(next: Process): Process {
-  const latest = new Map<string, Promise<Settled>>();
-  return (batch, delivery) => {
-    const { reading } = delivery;
-    if (reading.kind !== 'message') return next(batch, delivery);
-    const settled = latest.get(reading.label.pk)?.then(() => next(batch, delivery)) ?? next(batch, delivery);
-    latest.set(reading.label.pk, settled);
-    return settled;
-  };
+function unfinished(): Setback {
+  return { kind: 'unfinished', error: deadlineReached() };
+}
+
+function heldBack(): OnceError {
+  return new OnceError('HeldBack', 'A message ahead of it in its FIFO group is being retried.');
+}
+
+function isRetried({ outcome }: Settled): boolean {
+  return outcome.kind === 'retried';
 }

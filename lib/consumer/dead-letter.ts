@@ -5,23 +5,21 @@ import {
   FAILURE_VERSION,
   type Failure,
   type Letter,
-  type Reason,
   resendRequest,
 } from '../message/dead-letter.js';
-import { clip, OnceError } from '../support/errors.js';
+import { clip, OnceError, toError } from '../support/errors.js';
 import { attributesOf, sentAtOf, transportId } from './message.js';
+import type { Outcome } from './outcome.js';
 import { bodyText } from './parsed-body.js';
-import type { Batch, Delivery } from './types.js';
+import type { Batch, Settled } from './types.js';
 
-interface Cause {
-  readonly reason: Reason;
-  readonly error: Error;
-}
+type Subject = Pick<Settled, 'record' | 'label' | 'attempt'>;
+type Cause = Extract<Outcome, { kind: 'dead-lettered' }>;
 
-/** Resolves once the copy is in the DLQ. */
-export async function sendDeadLetter(batch: Batch, delivery: Delivery, attempt: number, cause: Cause): Promise<void> {
-  const { sqs, deadLetterQueueUrl } = batch.settings;
-  const { record } = delivery;
+/** Resolves once the copy is in the DLQ, with as much of its reason as that queue has room for. */
+export async function sendDeadLetter(batch: Batch, subject: Subject, cause: Cause): Promise<void> {
+  const { sqs, deadLetterQueueUrl: QueueUrl } = batch.settings;
+  const { record } = subject;
   const letter: Letter = {
     transportId: transportId({ record }),
     body: bodyText(record),
@@ -29,26 +27,29 @@ export async function sendDeadLetter(batch: Batch, delivery: Delivery, attempt: 
     groupId: record.attributes.MessageGroupId,
     traceHeader: record.attributes.AWSTraceHeader,
   };
-  const attributes = deadLetterAttributes(letter, failureOf(batch, delivery, letter, attempt, cause));
-  if (!attributes) throw leftToPolicy('is too large for any addition');
-  await sqs.send(
-    new SendMessageCommand({ QueueUrl: deadLetterQueueUrl, ...resendRequest(letter, attributes, deadLetterQueueUrl) }),
-  );
+  let tooLarge: unknown = new OnceError('SendFailed', 'The message is larger than any queue takes.');
+  for (const attributes of deadLetterAttributes(letter, failureOf(batch, subject, letter, cause))) {
+    try {
+      await sqs.send(new SendMessageCommand({ QueueUrl, ...resendRequest(letter, attributes, QueueUrl) }));
+      return;
+    } catch (thrown) {
+      // A queue may take less than 1 MiB, and this is how it says so.
+      if (!toError(thrown).name.startsWith('InvalidParameterValue')) throw thrown;
+      tooLarge = thrown;
+    }
+  }
+  throw tooLarge;
 }
 
-function failureOf(
-  { settings, context }: Batch,
-  delivery: Delivery,
-  letter: Letter,
-  attempt: number,
-  { reason, error }: Cause,
-): Failure {
-  const { record, reading } = delivery;
-  const { key, type, pk, fingerprint, parts } = reading.label;
+function failureOf({ settings, context }: Batch, subject: Subject, letter: Letter, cause: Cause): Failure {
+  const { record, label, attempt } = subject;
+  const { reason, error, limit } = cause;
+  const { key, type, pk, fingerprint, parts } = label;
   const beforeRedrive = Date.parse(attributeValue(letter.attributes, FIRST_SENT_ATTRIBUTE) ?? '');
   return {
     v: FAILURE_VERSION,
     reason,
+    limit,
     errorName: clip(String(error.name), 100),
     errorMessage: clip(error instanceof OnceError ? error.fullText() : String(error.message), 2000),
     attempts: attempt,
@@ -59,16 +60,6 @@ function failureOf(
     firstSentAt: new Date(beforeRedrive || sentAtOf(record)).toISOString(),
     failedAt: new Date(Date.now()).toISOString(),
     requestId: context.awsRequestId,
-    store: {
-      tableName: settings.store.tableName,
-      retentionSeconds: settings.retentionSeconds,
-      pk,
-      fingerprint,
-      parts,
-    },
+    store: { tableName: settings.store.tableName, retentionSeconds: settings.retentionSeconds, pk, fingerprint, parts },
   };
-}
-
-function leftToPolicy(problem: string): OnceError {
-  return new OnceError('SendFailed', `The message ${problem}, so the queue's redrive policy will move it as it is.`);
 }

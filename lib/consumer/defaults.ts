@@ -1,6 +1,7 @@
 // What the runtime, the constructs and the test harness must agree on.
 
 export const DEFAULT_MAX_ATTEMPTS = 8;
+export const DEFAULT_MAX_WAIT_SECONDS = 86_400;
 export const DEFAULT_BACKOFF = { baseSeconds: 20, maxSeconds: 900 };
 /** AWS's advice for a queue's visibility timeout, as a multiple of its function's timeout. */
 export const VISIBILITY_PER_TIMEOUT = 6;

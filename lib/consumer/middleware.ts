@@ -3,9 +3,11 @@ import { errorText } from '../support/errors.js';
 import { invalidSetting } from '../support/settings.js';
 import { withDeadlines } from '../support/time.js';
 import { runBatch } from './batch.js';
+import { QueueLimitsCache } from './queue-limits.js';
 import type { Router } from './routes.js';
 import { type ConsumerSettings, resolveSettings, type TransactionalSqsOptions } from './settings.js';
 import { type Source, sourceOf } from './source.js';
+import type { Memory } from './types.js';
 
 /** What we use of Middy's request, spelt out so that the types of Middy 6 and 7 both fit. */
 interface MiddyRequest {
@@ -20,10 +22,18 @@ type Hook = (request: MiddyRequest) => Promise<void>;
 /** The Middy middleware that owns the batch. Make it the last `.use`, and the handler an `eachMessage`. */
 export function transactionalSqs(options: TransactionalSqsOptions = {}): { before: Hook; after: Hook; onError: Hook } {
   const invocations = new WeakMap<MiddyRequest, Invocation>();
+  const memories = new Map<string, Memory>();
   return {
     async before(request) {
       const settings = resolveSettings(options);
-      const invocation = new Invocation(settings, sourceOf(request.event, settings.deadLetterQueueUrl));
+      const source = sourceOf(request.event, settings.deadLetterQueueUrl);
+      const memory = memories.get(source.queueUrl) ?? {
+        limits: new QueueLimitsCache(),
+        health: {},
+        healthReadAt: Date.now(),
+      };
+      memories.set(source.queueUrl, memory);
+      const invocation = new Invocation(settings, source, memory);
       invocations.set(request, invocation);
       request.event = Object.assign({}, request.event, { [INVOCATION]: invocation });
       pinResponse(request, invocation);
@@ -71,6 +81,7 @@ export class Invocation {
   constructor(
     private readonly settings: ConsumerSettings,
     private readonly source: Source,
+    private readonly memory: Memory,
   ) {}
 
   get started(): boolean {
@@ -86,13 +97,19 @@ export class Invocation {
   run(router: Router, context: Context, signal?: AbortSignal): Promise<SQSBatchResponse> {
     if (this.#running)
       throw invalidSetting('eachMessage() ran twice for one event. Use one, or several inside byType().');
-    const { settings, source } = this;
+    const { settings, source, memory } = this;
     const clock = { getRemainingTimeInMillis: () => context.getRemainingTimeInMillis?.() ?? DEFAULT_REMAINING_MS };
     this.#running = withDeadlines(clock, async (deadlines) => {
-      signal?.addEventListener('abort', () => deadlines.stop.end());
-      const retries = await runBatch({ settings, source, context, router }, deadlines);
+      const endEarly = (): void => deadlines.stop.end();
+      // Middy 6 gives every invocation the same signal.
+      signal?.addEventListener('abort', endEarly);
+      const retries = await runBatch({ settings, source, memory, context, router }, deadlines).finally(() =>
+        signal?.removeEventListener('abort', endEarly),
+      );
       if (retries.length > 0 && !settings.partialResponses) {
-        const first = retries.map(({ outcome }) => 'error' in outcome && outcome.error).find(Boolean);
+        const first = retries
+          .map(({ outcome }) => 'error' in outcome && outcome.reason !== 'HeldBack' && outcome.error)
+          .find(Boolean);
         throw new Error(
           `${retries.length} of ${source.records.length} messages will be retried; the rest are settled. If the mapping has ReportBatchItemFailures, set \`partialResponses\` to report them without this error. The first: ${first && errorText(first)}`,
         );

@@ -1,67 +1,139 @@
 import type { SQSRecord } from 'aws-lambda';
 import { differences } from '../message/fingerprint.js';
-import { attemptsKey, countFailure } from '../store/attempts.js';
-import { type CommittedItem, decodeItem } from '../store/items.js';
+import { attemptsKey, saveTrace, type Trace } from '../store/attempts.js';
+import { isOutage } from '../store/health.js';
+import type { CommittedItem } from '../store/items.js';
 import { OnceError, toError } from '../support/errors.js';
+import { deadlineReached, waitBriefly } from '../support/time.js';
 import { type Transacted, transact } from '../transaction/transact.js';
 import { sendDeadLetter } from './dead-letter.js';
-import { receiveCountOf } from './message.js';
-import { decide, type Outcome, type Result } from './outcome.js';
-import type { ReadMessage } from './read.js';
-import type { Batch, Delivery, Settled } from './types.js';
+import type { Download } from './downloads.js';
+import type { History } from './history.js';
+import { decide, type Facts, isFailedSend, isFailure, isLastChance, type Result, type Setback } from './outcome.js';
+import { type Label, type Reading, type ReadMessage, readRecord } from './read.js';
+import { retryTrace, startTrace } from './traces.js';
+import type { Arrival, Batch, Delivery, Process, Settled } from './types.js';
 
-/** Takes one message from its record to its outcome. Whatever goes wrong on the way leaves it queued. */
-export async function processMessage(batch: Batch, delivery: Delivery): Promise<Settled> {
-  const { record, reading } = delivery;
-  const attempt = attemptOf(batch, record);
-  const result = reading.kind === 'message' ? await apply(batch, reading, attempt) : reading;
-  if (result.kind !== 'failed') return settleAs(batch, delivery, result);
-  return batch.failureSlots(() => settleFailure(batch, delivery, result.error));
+type Subject = Pick<Arrival, 'record' | 'history'>;
+
+/** Takes one record to its outcome. It never rejects: whatever goes wrong on the way leaves the message queued. */
+export async function deliver(batch: Batch, arrival: Arrival): Promise<Settled> {
+  const { record, history, alone } = arrival;
+  const early = await arrival.reading;
+  const label = early?.label ?? history.label ?? {};
+
+  const reasonNotToRun = whyNotRun(batch, history) ?? (alone ? await markAsRunning(batch, arrival, label) : undefined);
+  if (reasonNotToRun) return settle(batch, arrival, label, reasonNotToRun);
+  if (early) return processInTurn(batch, { record, history, alone, reading: early });
+
+  return batch.downloads.during(async (download) => {
+    const reading = await readInTime(batch, record, download);
+    if (reading.kind === 'message') await batch.lookups.keys([reading.label.pk]);
+    // If it crashes for good, its dead letter should still name its key.
+    if (history.crashes > 0 && !history.label?.pk) await markAsRunning(batch, arrival, reading.label);
+    return processInTurn(batch, { record, history, alone, reading });
+  });
 }
 
-/** For a result that needs no further request. */
-export function settleAs(batch: Batch, delivery: Delivery, result: Result): Settled {
-  const attempt = attemptOf(batch, delivery.record);
-  return settled(delivery, attempt, decide({ result, attempt, jitter: Math.random() }, batch.settings));
+export function readInTime(batch: Batch, record: SQSRecord, download: Download): Promise<Reading>;
+export function readInTime(batch: Batch, record: SQSRecord): Promise<Reading | undefined>;
+export function readInTime(batch: Batch, record: SQSRecord, download?: Download): Promise<Reading | undefined> {
+  const reading = batch.workspace.stop.race(readRecord(batch, record, download));
+  return reading.catch((error) => ({ kind: 'failed', label: {}, error }));
+}
+
+function whyNotRun({ settings, lookups, workspace }: Batch, history: History): Setback | undefined {
+  const { unreadable, notBefore = 0, crashes, failures, lastError } = history;
+  const now = Date.now();
+  if (unreadable) return { kind: 'failed', error: unreadable };
+  if (notBefore > now) {
+    const error = new OnceError('Waiting', `It waits until ${timeText(notBefore)}, after ${lastError}`);
+    return { kind: 'waiting', error, seconds: (notBefore - now) / 1000 };
+  }
+  if (crashes > 0 && (failures >= settings.maxAttempts || isLastChance(history, lookups.knownQueueLimits, now))) {
+    const problem = `The process crashed or timed out ${crashes} time(s) while this message ran alone.`;
+    return { kind: 'crashed', error: new OnceError('Crashed', `${problem} The function's log has the cause.`) };
+  }
+  return workspace.stop.passed ? { kind: 'unfinished', error: deadlineReached() } : undefined;
+}
+
+/** A message that cannot be marked is not run, since its crash could not be pinned on it. */
+function markAsRunning(batch: Batch, { record, history }: Subject, label: Label): Promise<Setback | undefined> {
+  return leaveTrace(batch, record, startTrace(history, label)).then(
+    () => undefined,
+    (thrown) => ({ kind: 'failed', error: toError(thrown) }),
+  );
+}
+
+const processInTurn = oneKeyAtATime(processMessage);
+
+/** A second copy waits for the first, whose commit makes it a duplicate. */
+function oneKeyAtATime(next: Process): Process {
+  return (batch, delivery) => {
+    const { pk } = delivery.reading.label;
+    if (pk === undefined) return next(batch, delivery);
+    const settled = batch.keyTurns.get(pk)?.then(() => next(batch, delivery)) ?? next(batch, delivery);
+    batch.keyTurns.set(pk, settled);
+    return settled;
+  };
+}
+
+async function processMessage(batch: Batch, delivery: Delivery): Promise<Settled> {
+  const { reading } = delivery;
+  const result =
+    reading.kind === 'message' ? await apply(batch, delivery, reading) : resultOfReading(delivery, reading);
+  if (result.kind === 'committed') batch.health.noteCommit();
+  return settle(batch, delivery, reading.label, result);
+}
+
+function resultOfReading({ alone }: Delivery, reading: Exclude<Reading, ReadMessage>): Result {
+  const isCutOff = reading.kind === 'failed' && reading.error.name === 'DeadlineReached';
+  return isCutOff ? { kind: 'timed-out', error: reading.error, hadItsTurn: alone } : reading;
 }
 
 /** Runs the handler and commits what it stages, unless the key is known to be committed. */
-async function apply(batch: Batch, message: ReadMessage, attempt: number): Promise<Result> {
+async function apply(batch: Batch, { history, alone }: Delivery, message: ReadMessage): Promise<Result> {
   const { workspace, settings, handlerSlots, context } = batch;
   const { label, attributes, envelope, record, handler } = message;
   const { pk, fingerprint, parts, key } = label;
   const { stop } = workspace;
-  const prefetched = batch.prefetched.get(pk);
+  const hadItsTurn = alone && stop.remainingMs >= batch.timeMs / 2;
   let runs = 0;
+  let returnedInTime = false;
   try {
-    const known = batch.committed.get(pk) ?? (prefetched && decodeItem<CommittedItem>(prefetched));
-    if (known) return await accept(batch, message, { status: 'duplicate', stored: known });
+    const known = batch.committed.get(pk) ?? batch.lookups.committed(pk);
+    if (known) return await accept(batch, label, { status: 'duplicate', stored: known });
+    const identity = { pk, fingerprint, parts, retentionSeconds: settings.retentionSeconds };
     // The slot is free again once the handler has staged.
-    const transacted = await transact(
-      workspace,
-      { pk, fingerprint, parts, retentionSeconds: settings.retentionSeconds },
-      (tx) =>
-        handlerSlots(async () => {
-          stop.throwIfPassed();
+    const transacted = await transact(workspace, identity, (tx) =>
+      handlerSlots(async () => {
+        stop.throwIfPassed();
+        returnedInTime = false;
+        try {
           // The last run may have changed its body in place.
           const body = runs++ === 0 ? message.body : await message.freshBody();
-          return handler({ body, key, attempt, attributes, envelope, signal: stop.signal, record, context }, tx);
-        }),
+          const { attempt } = history;
+          return await handler({ body, key, attempt, attributes, envelope, signal: stop.signal, record, context }, tx);
+        } finally {
+          returnedInTime = !stop.passed;
+        }
+      }),
     );
-    return await accept(batch, message, transacted);
+    return await accept(batch, label, transacted);
   } catch (thrown) {
-    return { kind: runs > 0 || prefetched ? 'failed' : 'not-started', error: toError(thrown) };
+    const error = toError(thrown);
+    if (!stop.passed || returnedInTime) return { kind: 'failed', error };
+    return runs === 0 ? { kind: 'unfinished', error } : { kind: 'timed-out', error, hadItsTurn };
   }
 }
 
 /** For a key that is committed: checks that it is this message, and sends what its outbox still holds. */
-async function accept(batch: Batch, message: ReadMessage, { status, stored }: Transacted): Promise<Result> {
+async function accept(batch: Batch, label: Label, { status, stored }: Transacted): Promise<Result> {
   const { settings, committed, sends, fifo } = batch;
-  const differing = differences(stored, message.label);
+  const differing = differences(stored, label);
   if (differing.length > 0 && !settings.acknowledgeReusedKeys) {
-    const when = new Date(stored.createdAt).toISOString();
-    const problem = `This key was committed at ${when} with another ${differing.join(' and ')}. A new message needs a new key.`;
-    return { kind: 'failed', error: new OnceError('KeyReused', problem) };
+    const problem = `This key was committed at ${timeText(stored.createdAt)} with another ${differing.join(' and ')}.`;
+    return { kind: 'failed', error: new OnceError('KeyReused', `${problem} A new message needs a new key.`) };
   }
   if (stored.kind === 'outbox') {
     const sending = sends.send(stored);
@@ -69,55 +141,86 @@ async function accept(batch: Batch, message: ReadMessage, { status, stored }: Tr
     const error = fifo && (await sending);
     if (error) return { kind: 'failed', error };
   }
-  committed.set(message.label.pk, stored.kind === 'outbox' ? { ...stored, outbox: [] } : stored);
+  committed.set(stored.pk, stored.kind === 'outbox' ? { ...stored, outbox: [] } : stored);
   return { kind: status };
 }
 
-async function settleFailure(batch: Batch, delivery: Delivery, error: Error): Promise<Settled> {
-  const { settings } = batch;
-  const first = {
-    result: { kind: 'failed', error },
-    attempt: attemptOf(batch, delivery.record),
-    jitter: Math.random(),
-  } as const;
-  const isRetried = decide({ ...first, attempt: 0 }, settings).kind === 'retried';
-  const attempt = isRetried ? await countAttempt(batch, delivery.record) : first.attempt;
-  const counted = { ...first, attempt };
+/** Decides the outcome of a result, and does what that needs: a dead letter, or a trace for the next delivery. */
+export async function settle(batch: Batch, subject: Subject, label: Label, result: Result): Promise<Settled> {
+  if (!('error' in result)) return settleAtOnce(batch, subject, label, result);
+  const { settings, health, lookups } = batch;
+  const { record, history } = subject;
 
-  const isFinal = decide(counted, settings).kind === 'dead-lettered';
-  const facts = isFinal ? { ...counted, result: await lookAgain(batch, delivery, error) } : counted;
-  const outcome = decide(facts, settings);
-  if (outcome.kind !== 'dead-lettered') return settled(delivery, attempt, outcome);
+  const [queue, run] = await Promise.all([
+    lookups.queueLimits(),
+    isFailure(result) ? health.noteFailure(label.pk ?? record.messageId, result.error) : undefined,
+  ]);
+  // If its last failure belongs to an earlier run, others have committed since, and it has failed on its own.
+  const inOutage = isOutage(run) && (history.failingSince ?? run?.since) === run?.since;
+  const failure = { result, history, queue, inOutage, now: Date.now(), jitter: Math.random() };
 
-  const deadLetterError = await sendDeadLetter(batch, delivery, attempt, outcome).then(() => undefined, toError);
-  return settled(delivery, attempt, decide({ ...facts, deadLetterError }, settings));
+  return batch.failureSlots(async () => {
+    let facts: Facts = failure;
+    let outcome = decide(facts, settings);
+    if (outcome.kind === 'dead-lettered') {
+      facts = { ...facts, result: await lookAgain(batch, label, result) };
+      outcome = decide(facts, settings);
+    }
+    if (outcome.kind === 'dead-lettered') {
+      const sending = sendDeadLetter(batch, { record, label, attempt: history.attempt }, outcome);
+      facts = { ...facts, deadLetterError: await sending.then(() => undefined, toError) };
+      outcome = decide(facts, settings);
+    }
+    if (outcome.kind === 'retried' && !history.unreadable) {
+      // Without its trace the next delivery backs off by the receive count, and counts nothing.
+      await leaveTrace(batch, record, retryTrace(failure, run?.since)).catch(() => {});
+    }
+    return { record, label, attempt: history.attempt, outcome, settledAt: Date.now() };
+  });
+}
+
+/** Makes no request, so a message that needs one stays queued. */
+export function settleAtOnce(batch: Batch, { record, history }: Subject, label: Label, result: Result): Settled {
+  const now = Date.now();
+  const deadLetterError = 'error' in result ? result.error : undefined;
+  const facts = { result, history, queue: batch.lookups.knownQueueLimits, deadLetterError, now, jitter: Math.random() };
+  return { record, label, attempt: history.attempt, outcome: decide(facts, batch.settings), settledAt: now };
+}
+
+/** A commit that lacks what its handler staged too late needs a person. A retry would only find it committed. */
+export function settleLateStaging(batch: Batch, settled: Settled): Promise<Settled> | undefined {
+  const { lateStaging } = batch.workspace;
+  const pk = settled.label.pk as string;
+  const error = settled.outcome.kind === 'committed' && lateStaging.get(pk);
+  if (!error) return undefined;
+  const outcome = { kind: 'dead-lettered', reason: 'InvalidTransaction', error } as const;
+  return sendDeadLetter(batch, settled, outcome).then(
+    () => {
+      lateStaging.delete(pk);
+      return { ...settled, outcome };
+    },
+    () => settled,
+  );
 }
 
 /** A rival copy may have committed meanwhile, and may be the very cause of this failure. */
-async function lookAgain(batch: Batch, { reading }: Delivery, error: Error): Promise<Result> {
-  const knownCommitted = error instanceof OnceError && ['KeyReused', 'SendFailed'].includes(error.name);
-  if (reading.kind !== 'message' || knownCommitted) return { kind: 'failed', error };
+async function lookAgain(batch: Batch, label: Label, result: Setback): Promise<Result> {
+  const { error } = result;
+  const isKnownCommitted = isFailedSend(error) || (error instanceof OnceError && error.name === 'KeyReused');
+  // One that is held back may be a duplicate, but must not send ahead of its turn.
+  if (label.pk === undefined || isKnownCommitted || result.kind === 'held-back') return result;
   try {
-    const stored = await batch.settings.store.read<CommittedItem>(reading.label.pk);
-    return stored ? await accept(batch, reading, { status: 'duplicate', stored }) : { kind: 'failed', error };
+    const stored = await waitBriefly(batch.end, batch.settings.store.read<CommittedItem>(label.pk));
+    return stored ? await accept(batch, label, { status: 'duplicate', stored }) : result;
   } catch {
-    return { kind: error.name === 'CommitUnknown' ? 'not-started' : 'failed', error };
+    return error.name === 'CommitUnknown' ? { kind: 'unfinished', error } : result;
   }
 }
 
-/** A FIFO message gathers receives while it is held back, so its real failures are counted in the store. */
-function attemptOf({ fifo, prefetched, settings }: Batch, record: SQSRecord): number {
-  if (!fifo) return receiveCountOf(record);
-  return 1 + Number(prefetched.get(attemptsKey(settings.consumer, record.messageId))?.tries?.N ?? 0);
+function leaveTrace({ settings, end }: Batch, { messageId }: SQSRecord, trace: Trace): Promise<void> {
+  return waitBriefly(end, saveTrace(settings.store, attemptsKey(settings.consumer, messageId), trace));
 }
 
-async function countAttempt(batch: Batch, record: SQSRecord): Promise<number> {
-  const { store, consumer } = batch.settings;
-  const attempt = attemptOf(batch, record);
-  if (!batch.fifo) return attempt;
-  return countFailure(store, attemptsKey(consumer, record.messageId), receiveCountOf(record)).catch(() => attempt);
-}
-
-function settled({ record, reading }: Delivery, attempt: number, outcome: Outcome): Settled {
-  return { record, label: reading.label, attempt, outcome, settledAt: Date.now() };
+function timeText(time: number): string {
+  return new Date(Math.min(time, 8.64e15)).toISOString();
 }

@@ -22,7 +22,8 @@ export interface MessageOutcome {
   readonly delaySeconds?: number;
 }
 
-type Reported = Pick<MessageOutcome, 'reason' | 'delaySeconds'> & Pick<Outcome, 'kind'> & { readonly error?: Error };
+type Reported = Pick<MessageOutcome, 'reason' | 'delaySeconds'> &
+  Pick<Outcome, 'kind'> & { readonly error?: Error; readonly limit?: string };
 
 const outcomes = channel(OUTCOME_CHANNEL);
 const MAX_METRIC_VALUES = 100;
@@ -35,16 +36,18 @@ export function reportBatch(
 ): void {
   const { consumer, logger } = settings;
   for (const { record, label, attempt, outcome: decided } of batch) {
-    const { kind: outcome, reason, error, delaySeconds }: Reported = decided;
+    const { kind: outcome, reason, error, delaySeconds, limit }: Reported = decided;
     const { key, type } = label;
     const fields = { consumer, messageId: record.messageId, key, type, attempt, outcome, reason, delaySeconds };
-    outcomes.publish({ error: error && errorText(error), ...fields } satisfies MessageOutcome);
-    if (!error) continue;
+    // The retry ahead of it has the error, and its line in the log.
+    const isQuiet = !error || reason === 'HeldBack';
+    outcomes.publish({ error: isQuiet ? undefined : errorText(error), ...fields } satisfies MessageOutcome);
+    if (isQuiet) continue;
     const [level, message] =
       outcome === 'retried'
         ? (['warn', 'Message will be retried'] as const)
         : (['error', 'Message dead-lettered'] as const);
-    log(logger, level, { message, ...fields, key: key && clip(key, 256), ...errorFields(error), requestId });
+    log(logger, level, { message, ...fields, limit, key: key && clip(key, 256), ...errorFields(error), requestId });
   }
 
   const having = (wanted: Outcome['kind']): Settled[] => batch.filter(({ outcome }) => outcome.kind === wanted);

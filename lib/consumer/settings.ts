@@ -11,7 +11,7 @@ import {
   requiredText,
 } from '../support/settings.js';
 import { VARIABLES } from '../support/variables.js';
-import { DEFAULT_BACKOFF, DEFAULT_MAX_ATTEMPTS } from './defaults.js';
+import { DEFAULT_BACKOFF, DEFAULT_MAX_ATTEMPTS, DEFAULT_MAX_WAIT_SECONDS } from './defaults.js';
 
 export interface TransactionalSqsOptions extends StoreOptions {
   /** Names the dedup scope: under a new name, every message is new. Default: `ONCE_CONSUMER`. */
@@ -20,6 +20,8 @@ export interface TransactionalSqsOptions extends StoreOptions {
   readonly deadLetterQueueUrl?: string;
   /** Default: `ONCE_MAX_ATTEMPTS`, else 8. */
   readonly maxAttempts?: number;
+  /** How long a message is retried from its first failure while its attempts do not count. Default: `ONCE_MAX_WAIT_SECONDS`, else 24 hours. */
+  readonly maxWaitSeconds?: number;
   /** True only if the mapping has `ReportBatchItemFailures`. Default: `ONCE_PARTIAL_RESPONSES`, else false. */
   readonly partialResponses?: boolean;
   /** The delay doubles from `baseSeconds` (20) up to `maxSeconds` (900), less up to half for jitter. */
@@ -39,6 +41,7 @@ export interface ConsumerSettings extends StoreSettings {
   readonly sqs: SQSClient;
   readonly deadLetterQueueUrl: string;
   readonly maxAttempts: number;
+  readonly maxWaitSeconds: number;
   readonly partialResponses: boolean;
   readonly backoff: { readonly baseSeconds: number; readonly maxSeconds: number };
   readonly concurrency: number;
@@ -59,6 +62,12 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
     sqs: options.sqs ?? defaultSqs(),
     deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),
     maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS, VARIABLES.maxAttempts),
+    maxWaitSeconds: positiveInteger(
+      options.maxWaitSeconds,
+      'maxWaitSeconds',
+      DEFAULT_MAX_WAIT_SECONDS,
+      VARIABLES.maxWaitSeconds,
+    ),
     partialResponses: flag(options.partialResponses, 'partialResponses', VARIABLES.partialResponses),
     backoff: {
       baseSeconds: positiveNumber(backoff.baseSeconds, 'backoff.baseSeconds', DEFAULT_BACKOFF.baseSeconds),

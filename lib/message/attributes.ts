@@ -12,6 +12,7 @@ export const MAX_ATTRIBUTES = 10;
 export const ID_ATTRIBUTE = 'once.id';
 export const FAILURE_ATTRIBUTE = 'once.failure';
 export const FIRST_SENT_ATTRIBUTE = 'once.firstSentAt';
+export const EDIT_ATTRIBUTE = 'once.edit';
 const FOLDED_ATTRIBUTE = 'once.attributes';
 
 export function isAttribute(value: unknown): value is Attribute {

@@ -1,4 +1,5 @@
 import type { SendMessageRequest } from '@aws-sdk/client-sqs';
+import { clip } from '../support/errors.js';
 import {
   type Attribute,
   FAILURE_ATTRIBUTE,
@@ -9,7 +10,7 @@ import {
   textAttribute,
   toSdkAttributes,
 } from './attributes.js';
-import type { FingerprintParts } from './fingerprint.js';
+import type { Fingerprinted, FingerprintParts } from './fingerprint.js';
 import { isFifo, MAX_MESSAGE_BYTES, messageBytes, sendableJson } from './limits.js';
 
 export const FAILURE_VERSION = 1;
@@ -17,18 +18,31 @@ export const FAILURE_VERSION = 1;
 export type Reason =
   | 'AttemptsExhausted'
   | 'ConditionFailed'
+  | 'Crashed'
   | 'InvalidMessage'
   | 'InvalidTransaction'
   | 'KeyReused'
   | 'PermanentError'
   | 'UnknownType';
 
+/** Which of the consumer's or the queue's limits ended the retries. */
+export type Limit = 'maxAttempts' | 'maxWait' | 'maxReceiveCount' | 'retention';
+
 /** The JSON in a dead letter's `once.failure` attribute. Times are ISO 8601. */
 export interface Failure {
   readonly v: number;
   readonly reason: Reason;
+  readonly limit?: Limit;
   readonly errorName: string;
   readonly errorMessage: string;
+  /** The error's stack, and those of its causes. */
+  readonly stack?: string;
+  /** The steps and calls that had begun, in that order. A redrive resumes after those that are done. */
+  readonly steps?: readonly {
+    readonly name: string;
+    readonly kind: 'step' | 'call';
+    readonly state: 'done' | 'running' | 'unknown' | 'threw';
+  }[];
   readonly attempts: number;
   readonly consumer: string;
   /** For people; a long key is cut short. `store.pk` is exact. */
@@ -50,6 +64,16 @@ export interface Failure {
   };
 }
 
+/** The JSON in `once.edit`, which a redrive adds when an operator has changed the body. It stays on every later trip. */
+export interface Edit {
+  /** ISO 8601. */
+  readonly at: string;
+  /** The ARN of the operator's AWS identity, where that is known. */
+  readonly by?: string;
+  /** The fingerprints that the message had before its edits, which let it resume the steps that it began then. */
+  readonly of: readonly Fingerprinted[];
+}
+
 /** What a message keeps on every trip between its queue and the DLQ. */
 export interface Letter {
   readonly transportId: string;
@@ -60,10 +84,16 @@ export interface Letter {
   readonly traceHeader?: string;
 }
 
-/** With the failure if it fits, else with the id alone, else nothing. */
-export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[] | undefined {
-  const complete = withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(failure))));
-  return [complete, withOurs(letter)].find((attributes) => messageBytes(letter.body, attributes) <= MAX_MESSAGE_BYTES);
+/** What a dead letter may go with, from the most to the least: the failure, a short failure, the id alone, nothing. */
+export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[][] {
+  const { tableName, retentionSeconds } = failure.store;
+  const short = { ...failure, errorMessage: clip(failure.errorMessage, 100), store: { tableName, retentionSeconds } };
+  const withFailures = [failure, short].map((one) =>
+    withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(one)))),
+  );
+  return [...withFailures, withOurs(letter), sendersAttributes(letter.attributes)].filter(
+    (attributes) => messageBytes(letter.body, attributes) <= MAX_MESSAGE_BYTES,
+  );
 }
 
 /** A redrive restarts SQS's clock. The first-sent time rides along, so that the next redrive knows the true age. */

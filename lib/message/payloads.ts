@@ -64,7 +64,9 @@ export async function downloadPayload(s3: S3Client, payload: Payload, abortSigna
   // The tag makes sure that this is the object whose size was checked.
   const command = new GetObjectCommand({ Bucket: payload.bucket, Key: payload.key, IfMatch: payload.etag });
   const { Body } = await s3.send(command, { abortSignal }).catch(explainMissing(payload));
-  const bytes = await Body?.transformToByteArray();
+  const bytes = await Body?.transformToByteArray().catch((cause) => {
+    throw new OnceError('FetchFailed', 'The download of the payload from S3 broke off.', { cause });
+  });
   try {
     return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
   } catch {

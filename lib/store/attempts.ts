@@ -1,6 +1,9 @@
-import { type AttemptsItem, expiry, FORMAT_VERSION } from './items.js';
+import type { AttemptsItem } from './items.js';
+import { expiry, FORMAT_VERSION } from './items.js';
 import { recordKey } from './keys.js';
 import type { Store } from './store.js';
+
+export type Trace = Omit<AttemptsItem, 'kind' | 'pk' | 'expiresAt'>;
 
 // No queue keeps a message longer.
 const LIFE_SECONDS = 14 * 86_400;
@@ -10,15 +13,13 @@ export function attemptsKey(consumer: string, messageId: string): string {
   return recordKey('attempts', consumer, messageId);
 }
 
-/**
- * Counts one failed attempt of a FIFO message and resolves to the total. `receiveCount` keeps a request that
- * the SDK repeats from counting twice.
- */
-export async function countFailure(store: Store, pk: string, receiveCount: number): Promise<number> {
-  const written = await store.update(pk, {
-    update: 'SET #v = :v, #expiresAt = :expiresAt, #receiveCount = :receiveCount ADD #tries :one',
-    condition: 'attribute_not_exists(#pk) OR (#v = :v AND #receiveCount < :receiveCount)',
-    values: { ':v': FORMAT_VERSION, ':expiresAt': expiry(LIFE_SECONDS), ':receiveCount': receiveCount, ':one': 1 },
-  });
-  return written ? Number(written.tries?.N) : ((await store.read<AttemptsItem>(pk))?.failures ?? 1);
+/** The counts are totals, so a request that the SDK repeats counts once. A later delivery's trace is left alone. */
+export async function saveTrace(store: Store, pk: string, trace: Trace): Promise<void> {
+  await store.put(
+    { kind: 'attempts', pk, expiresAt: expiry(LIFE_SECONDS), ...trace },
+    {
+      condition: 'attribute_not_exists(#pk) OR (#v = :v AND #receiveCount <= :receiveCount)',
+      values: { ':v': FORMAT_VERSION, ':receiveCount': trace.receiveCount },
+    },
+  );
 }

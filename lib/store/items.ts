@@ -1,6 +1,8 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
-import type { FingerprintParts } from '../message/fingerprint.js';
+
+import type { Fingerprinted, FingerprintParts } from '../message/fingerprint.js';
+
 import { OnceError } from '../support/errors.js';
 import { OUTBOX_QUEUE, shardOf } from './keys.js';
 import type { OutgoingMessage } from './outgoing-message.js';
@@ -76,17 +78,75 @@ export interface RolledBackItem extends Written {
   readonly expiresAt: number;
 }
 
-/** The failed attempts of one SQS message. */
-export interface AttemptsItem {
-  readonly kind: 'attempts';
-  readonly pk: string;
-  readonly failures: number;
-  readonly receiveCount: number;
+/** A `tx.step` or `tx.call` that has begun. */
+export interface Step {
+  readonly name: string;
+  readonly kind: 'step' | 'call';
+  /** `threw`: the handler caught its error and went on, so later runs get that error too. */
+  readonly state: 'done' | 'running' | 'unknown' | 'threw';
+  /** Encoded as `results.ts` does it. */
+  readonly result?: string;
+  readonly error?: { readonly name: string; readonly message: string; readonly seconds?: number };
+  /** Of a running call: the run that makes it, and when that run is certain to be over. */
+  readonly owner?: string;
+  readonly until?: number;
+  /** Of an unknown call: it returned, but its result could not be stored. */
+  readonly returned?: boolean;
+  /** Of a step that published: the key of its outbox. */
+  readonly outbox?: string;
+}
+
+/** A key whose handler has begun steps or calls. The commit replaces it with the dedup record. */
+export interface ProgressItem extends Written {
+  readonly kind: 'progress';
+  readonly steps: readonly Step[];
   readonly expiresAt: number;
 }
 
+/** What the deliveries of one SQS message have come to so far. */
+export interface AttemptsItem {
+  readonly kind: 'attempts';
+  readonly pk: string;
+  readonly expiresAt: number;
+  /** Of the delivery that wrote this. */
+  readonly receiveCount: number;
+  /** The attempts that count. */
+  readonly failures: number;
+  /** Every try, counted or not. */
+  readonly runs?: number;
+  /** The failures since the last that counted. They lengthen the backoff. */
+  readonly uncounted?: number;
+  /** How often in a row the deadline has cut its handler off. */
+  readonly timeouts?: number;
+  /** How often it has crashed or hung the process while it ran alone. */
+  readonly crashes?: number;
+  /** Set while it runs alone. */
+  readonly running?: boolean;
+  readonly firstFailedAt?: number;
+  /** The `since` of the consumer's health as it last failed. */
+  readonly failingSince?: number;
+  /** The time that `RetryLater` asked for. */
+  readonly notBefore?: number;
+  readonly lastError?: string;
+  /** Which message it is, for the dead letter of one that is too dangerous to read again. */
+  readonly label?: Fingerprinted & { readonly type?: string; readonly key?: string; readonly pk?: string };
+}
+
+/** The messages that have failed since a consumer's last commit. */
+export interface HealthItem {
+  readonly kind: 'health';
+  readonly pk: string;
+  readonly expiresAt: number;
+  /** When the first of them failed. */
+  readonly since?: number;
+  /** Short digests of their keys. */
+  readonly failed?: ReadonlySet<string>;
+  /** Set once an outage has been logged. */
+  readonly lastError?: string;
+}
+
 export type CommittedItem = DedupItem | OutboxItem;
-export type StoreItem = CommittedItem | HalfItem | RolledBackItem | AttemptsItem;
+export type StoreItem = CommittedItem | HalfItem | RolledBackItem | AttemptsItem | HealthItem | ProgressItem;
 
 // The table holds these counts in one attribute, `tries`.
 const COUNT_NAMES: Partial<Record<StoreItem['kind'], string>> = {
@@ -132,6 +192,8 @@ export function encodeItem(stored: StoreItem): Item {
 }
 
 function versionOf(stored: StoreItem): number {
+  // Version 1 would take it for a commit.
+  if (stored.kind === 'progress') return NEWEST_FORMAT_VERSION;
   // Version 1 would show a listener the pointer in place of the body.
   return stored.kind === 'half' && stored.half.message.payload ? NEWEST_FORMAT_VERSION : FORMAT_VERSION;
 }
@@ -150,8 +212,10 @@ export function decodeItem<T extends StoreItem = StoreItem>(item: Item): T {
   return Object.assign(fields, { kind }, countName && { [countName]: fields.tries }) as T;
 }
 
-function kindOf({ pk, half, state, outbox }: Item): StoreItem['kind'] {
+function kindOf({ pk, half, state, outbox, steps }: Item): StoreItem['kind'] {
   if (pk?.S?.startsWith('attempts')) return 'attempts';
+  if (pk?.S?.startsWith('health#')) return 'health';
+  if (steps) return 'progress';
   if (half) return state?.S === 'rolled-back' ? 'rolled-back' : 'half';
   return outbox ? 'outbox' : 'dedup';
 }

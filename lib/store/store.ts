@@ -16,6 +16,8 @@ interface Expressions {
   readonly update?: string;
   readonly condition?: string;
   readonly values: object;
+  /** What `update` resolves to. Default: the attributes that were written. */
+  readonly returns?: 'ALL_NEW' | 'ALL_OLD';
 }
 
 /** The message store's table. Every read is consistent. */
@@ -38,7 +40,12 @@ export class Store {
    * A throttled key may be left out: a missing item proves nothing.
    */
   async readMany(pks: readonly string[]): Promise<Map<string, Item>> {
-    const found = new Map<string, Item>();
+    return new Map([...(await this.lookUp(pks))].filter((entry): entry is [string, Item] => entry[1] !== undefined));
+  }
+
+  /** As `readMany`, but a key that is known to hold nothing is there too. */
+  async lookUp(pks: readonly string[]): Promise<Map<string, Item | undefined>> {
+    const found = new Map<string, Item | undefined>(pks.map((pk) => [pk, undefined]));
     let Keys: Item[] = pks.map((pk) => ({ pk: { S: pk } }));
     for (let round = 0; Keys.length > 0 && round < READ_ROUNDS; round++) {
       if (round > 0) await sleep(jitteredBackoff(round, 20, 200));
@@ -48,6 +55,7 @@ export class Store {
       for (const item of Object.values(Responses).flat()) found.set(item.pk?.S as string, item);
       Keys = Object.values(UnprocessedKeys)[0]?.Keys ?? [];
     }
+    for (const { pk } of Keys) found.delete(pk?.S as string);
     return found;
   }
 
@@ -65,7 +73,7 @@ export class Store {
           ...this.#parameters(expressions),
           Key: { pk: { S: pk } },
           UpdateExpression: expressions.update,
-          ReturnValues: 'UPDATED_NEW',
+          ReturnValues: expressions.returns ?? 'UPDATED_NEW',
         }),
       ),
     );

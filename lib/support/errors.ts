@@ -3,7 +3,7 @@ export class PermanentError extends Error {
   override name = 'PermanentError';
 }
 
-/** Throw this to get the message again after `seconds`. It uses up an attempt, like any other failure. */
+/** Throw this to get the message again after `seconds`. It uses up no attempt. */
 export class RetryLater extends Error {
   override name = 'RetryLater';
   readonly seconds: number;
@@ -21,7 +21,10 @@ export const ERROR_NAMES = [
   'ConditionFailed',
   'Contended',
   'Contradiction',
+  'Crashed',
   'DeadlineReached',
+  'FetchFailed',
+  'HeldBack',
   'InvalidMessage',
   'InvalidSettings',
   'InvalidTransaction',
@@ -30,6 +33,7 @@ export const ERROR_NAMES = [
   'SendFailed',
   'UnknownFormat',
   'UnknownType',
+  'Waiting',
   'WriteRefused',
 ] as const;
 
@@ -59,6 +63,25 @@ export class OnceError extends Error {
   fullText(): string {
     return this.#detail ? `${this.message} ${this.#detail}` : this.message;
   }
+}
+
+const NOT_THE_MESSAGES_FAULT: readonly ErrorName[] = [
+  'CommitUnknown',
+  'Contended',
+  'DeadlineReached',
+  'FetchFailed',
+  'UnknownFormat',
+];
+const THROTTLED =
+  /Throttl|ThroughputExceeded|RequestLimitExceeded|TooManyRequests|SlowDown|TransactionConflict|TransactionInProgress/;
+
+/** Whether an AWS service was unreachable, throttled or at fault, also where a library has wrapped the SDK's error. */
+export function isServiceFailure(error: unknown, depth = 0): boolean {
+  if (error instanceof OnceError) return NOT_THE_MESSAGES_FAULT.includes(error.name);
+  const { $metadata, name, cause } = Object(error);
+  if (!$metadata) return depth < 5 && cause !== undefined && isServiceFailure(cause, depth + 1);
+  const status = $metadata.httpStatusCode ?? 500;
+  return status >= 500 || status === 429 || THROTTLED.test(name);
 }
 
 /** A thrown object may be a message body, so only a string is quoted. */

@@ -80,6 +80,14 @@ export function deadlineReached(): OnceError {
   return new OnceError('DeadlineReached', 'Time ran out. Raise the timeout, or lower the batch size.');
 }
 
+const LONGEST_BRIEF_WAIT_MS = 3000;
+
+/** For work that others wait on and can do without. It rejects if that takes more than a small part of the time left. */
+export function waitBriefly<T>(end: Deadline, work: Promise<T>): Promise<T> {
+  const limit = new Deadline(Math.min(LONGEST_BRIEF_WAIT_MS, end.remainingMs / 4));
+  return limit.race(work).finally(() => limit.cancel());
+}
+
 export interface TimeLimited {
   getRemainingTimeInMillis(): number;
 }

@@ -1,6 +1,6 @@
 import { PermanentError, transportId } from 'sqs-once';
 import { expect, test } from 'vitest';
-import { createWorld, credit, denied } from '../support/world.js';
+import { createWorld, denied } from '../support/world.js';
 
 const refuse = () => Promise.reject(new PermanentError('no'));
 const TRACE = 'Root=1-00000000-000000000000000000000001;Sampled=1';
@@ -79,12 +79,33 @@ test('a message too large for its reason goes with its id alone', async () => {
   expect([world.outgoingIds(world.dlqUrl), world.logs()[0].reason]).toEqual([[id], 'InvalidMessage']);
 });
 
-test('a message too large for any addition is left to the redrive policy, and harms no other', async () => {
+test('an invalid body of 1 MiB goes alone and at once, as it is, and its FIFO group goes on', async () => {
+  const world = await createWorld({ fifo: true });
+  const large = 'x'.repeat(1024 * 1024);
+  await world.sendAll([large, ...Array.from({ length: 9 }, (_, id) => ({ id }))]);
+  expect((await world.poll()).failed).toEqual([]);
+  expect(world.queued(world.dlqUrl).map(({ Body }) => Body === large)).toEqual([true]);
+  expect(world.logs()).toMatchObject([{ outcome: 'dead-lettered', reason: 'InvalidMessage' }]);
+  expect(await world.balance()).toBe(45);
+});
+
+test.each([
+  [1000, ['once.id', 'once.failure']],
+  [100, ['once.id']],
+  [0, []],
+])('in a DLQ that takes 256 KiB, a dead letter with %i bytes to spare has %j', async (room, names) => {
   const world = await createWorld();
-  const [large] = await world.sendAll(['x'.repeat(1024 * 1024), { id: 'p1' }]);
-  expect((await world.poll(world.lambda(credit))).failed).toEqual([large]);
-  expect(world.logs()[0].errorMessage).toMatch(/redrive policy.*InvalidMessage/);
-  expect(await world.balance()).toBe(5);
+  await world.aws.call('sqs', 'SetQueueAttributes', {
+    QueueUrl: world.dlqUrl,
+    Attributes: { MaximumMessageSize: '262144' },
+  });
+  await world.send('x'.repeat(262_144 - room));
+  const fail = () => Promise.reject(new PermanentError('y'.repeat(2000)));
+  await world.poll(world.lambda(fail, { decoding: { format: 'text', key: transportId } }));
+  expect(world.queued(world.dlqUrl).map(({ MessageAttributes = {} }) => Object.keys(MessageAttributes))).toEqual([
+    names,
+  ]);
+  expect(world.queued()).toEqual([]);
 });
 
 test('a FIFO message that is dead-lettered twice in five minutes arrives twice', async () => {

@@ -101,10 +101,10 @@ describe('a retry', () => {
     expect([world.logs()[0].errorName, world.failures()]).toEqual([errorName, []]);
   });
 
-  test('follows access denied, and the last attempt names it in the DLQ', async () => {
+  test('follows access denied, and after `maxWait` the DLQ names it', async () => {
     const world = await createWorld();
     for (const operation of ['TransactWriteItems', 'BatchGetItem', 'GetItem']) world.fault(operation, denied);
-    const lambda = world.lambda(credit, { maxAttempts: 2 });
+    const lambda = world.lambda(credit, { maxAttempts: 2, maxWaitSeconds: 10 });
     const id = await world.send({ id: 'p1' });
     expect((await world.poll(lambda)).failed).toEqual([id]);
     await world.again(lambda);
@@ -130,7 +130,7 @@ describe('a false business condition', () => {
     const id = await world.send({ id: 'o1' });
     expect((await world.poll(world.lambda(reserve()))).failed).toEqual([id]);
     expect(world.logs()[0].errorMessage).toBe('The condition of tx.update (write 2) on accounts was false.');
-    expect([await world.scan('store'), await world.balance()]).toEqual([[], undefined]);
+    expect([await world.records(), await world.balance()]).toEqual([[], undefined]);
 
     await world.put({ id: 'stock', available: 1 });
     await world.again(world.lambda(reserve()));
@@ -172,20 +172,20 @@ describe('near the deadline', () => {
     expect([failed, await world.balance(), hanging.signal.aborted]).toEqual([[ids[2]], 10, true]);
   });
 
-  test('nothing new starts, nothing commits, and an untried message keeps its last attempt', async () => {
+  test('nothing new starts, nothing commits, and neither message uses up an attempt', async () => {
     const world = await createWorld();
     const handler = vi.fn((message, tx) => {
       credit(message, tx);
       world.skip(26);
     });
-    const [, untried] = await world.sendAll([{ id: 'p1' }, { id: 'p2' }]);
+    const ids = await world.sendAll([{ id: 'p1' }, { id: 'p2' }]);
     const { failed } = await world.poll(world.lambda(handler, { concurrency: 1, maxAttempts: 1 }), {
       timeoutSeconds: 30,
     });
 
     expect(handler).toHaveBeenCalledTimes(1);
-    expect([failed, world.sent('TransactWriteItems')]).toEqual([[untried], []]);
-    expect(world.failures()).toMatchObject([{ reason: 'AttemptsExhausted', errorName: 'DeadlineReached', key: 'p1' }]);
+    expect([failed, world.sent('TransactWriteItems')]).toEqual([ids, []]);
+    expect(world.failures()).toEqual([]);
   });
 
   test('a hanging schema and a hanging look for duplicates hold up no other message', async () => {

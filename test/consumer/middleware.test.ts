@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import middy from '@middy/core';
 import errorLogger from '@middy/error-logger';
 import eventNormalizer from '@middy/event-normalizer';
@@ -18,6 +19,8 @@ describe('what is set up wrongly throws the fix and acknowledges nothing', () =>
     [{ deadLetterQueueUrl: undefined }, 'ONCE_DLQ_URL'],
     [{ deadLetterQueueUrl: 'arn:aws:sqs:us-east-1:000000000000:dlq' }, 'not its name or ARN'],
     [{ maxAttempts: 0 }, '`maxAttempts`'],
+    [{ maxWaitSeconds: 0 }, '`maxWaitSeconds`'],
+    [{ payloadBuckets: 'a' }, 'list of bucket names'],
     [{ retentionSeconds: 1.5 }, '`retentionSeconds`'],
     [{ concurrency: -1 }, '`concurrency`'],
     [{ backoff: { baseSeconds: Number.NaN } }, '`backoff.baseSeconds`'],
@@ -91,7 +94,7 @@ test('settings come from the environment, and default clients serve', async () =
 
   expect((await world.poll(lambda)).failed).toEqual([bad]);
   await world.again(lambda);
-  expect(await world.scan('store')).toMatchObject([{ pk: 'consumer#payments#p1', retentionSeconds: 77 }]);
+  expect(await world.records()).toMatchObject([{ pk: 'consumer#payments#p1', retentionSeconds: 77 }]);
   expect([world.queued(world.outUrl).length, world.failures()[0].attempts]).toEqual([1, 2]);
 });
 
@@ -157,7 +160,7 @@ describe("Middy's own packages", () => {
     expect(logger.mock.calls.at(-1)[0].response).toEqual({ batchItemFailures: [{ itemIdentifier: ids[2] }] });
   });
 
-  test('leave a dead letter its content, or else leave it to the redrive policy', async () => {
+  test('leave a dead letter its content, or else keep the message queued', async () => {
     const world = await createWorld();
     const intact = JSON.stringify(snsEnvelope({ id: 'p1' }));
     const [, rounded] = await world.sendAll([intact, snsEnvelope('{"id":"p2","n":12345678901234567891}')]);
@@ -169,6 +172,21 @@ describe("Middy's own packages", () => {
     expect([failed, world.queued(world.dlqUrl).map(({ Body }) => Body)]).toEqual([[rounded], [intact]]);
   });
 
+  test('leave the dead letter of an S3 event its encoded key', async () => {
+    const world = await createWorld();
+    const event = s3Notification('menus/caf%C3%A9+a%2Bb');
+    await world.send(event);
+    await world.poll(
+      beside(
+        world,
+        () => {},
+        { key: transportId, envelope: 's3' },
+        () => Promise.reject(new PermanentError('no')),
+      ),
+    );
+    expect(world.bodies(world.dlqUrl)).toEqual([event]);
+  });
+
   test('do not get an S3 key decoded twice', async () => {
     const world = await createWorld();
     const handler = vi.fn();
@@ -176,4 +194,19 @@ describe("Middy's own packages", () => {
     await world.poll(beside(world, () => {}, { key: transportId, envelope: 's3' }, handler));
     expect(handler.mock.calls[0][0].body.s3.object.key).toBe('a+b');
   });
+});
+
+test("no listener is left on Middy's signal, which Middy 6 shares between invocations", async () => {
+  const world = await createWorld();
+  const signals = new Set();
+  const inner = eachMessage({ key }, credit);
+  const lambda = middy()
+    .use(transactionalSqs(world.options))
+    .handler((event, context, own) => signals.add(own.signal) && inner(event, context, own));
+  for (const id of [1, 2, 3]) {
+    await world.send({ id });
+    await world.poll(lambda);
+  }
+  expect(await world.balance()).toBe(15);
+  expect([...signals].flatMap((signal) => getEventListeners(signal, 'abort'))).toEqual([]);
 });

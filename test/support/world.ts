@@ -24,7 +24,7 @@ export const denied = () => new ServiceError('AccessDeniedException', 'Not allow
 export const never = () => new Promise(() => {});
 
 /** Local services of this test's own, with a queue, its DLQ and two destinations. */
-export async function createWorld({ fifo = false } = {}) {
+export async function createWorld({ fifo = false, maxReceiveCount = undefined, queue = {} } = {}) {
   const aws = await startLocalAws();
   const resources = await createResources(aws.clientConfig);
   const { dynamodb, sqs, createQueue } = resources;
@@ -32,6 +32,14 @@ export async function createWorld({ fifo = false } = {}) {
   const [queueUrl, dlqUrl, outUrl, orderedUrl] = await Promise.all(
     [`in${suffix}`, `dlq${suffix}`, 'out', 'ordered.fifo'].map((name) => createQueue(name)),
   );
+
+  const deadLetterTargetArn = `arn:aws:sqs:us-east-1:${dlqUrl.split('/').slice(-2).join(':')}`;
+  const Attributes = {
+    ...queue,
+    ...(maxReceiveCount && { RedrivePolicy: JSON.stringify({ deadLetterTargetArn, maxReceiveCount }) }),
+  };
+  if (Object.keys(Attributes).length > 0)
+    await aws.call('sqs', 'SetQueueAttributes', { QueueUrl: queueUrl, Attributes });
 
   const requests = [];
   aws.intercept((request, next) => {
@@ -118,11 +126,19 @@ export async function createWorld({ fifo = false } = {}) {
       world.skip(Math.max(0, aws.nextVisibleAt(mapping.queueUrl ?? queueUrl) - aws.clock.now()) / 1000 + 1);
       return world.poll(lambda, mapping);
     },
+    /** Delivers whatever falls due in the next `seconds`, skipping the waits, and then skips the rest of that time. */
+    async runFor(seconds, lambda, mapping = {}) {
+      const end = Date.now() + seconds * 1000;
+      while (aws.nextVisibleAt(queueUrl) < end) await world.again(lambda, mapping);
+      world.skip(Math.max(0, end - Date.now()) / 1000);
+    },
     sweep(remainingMs) {
       vi.stubEnv('ONCE_TABLE', 'store');
       return sweeperHandler({}, lambdaContext(remainingMs));
     },
     balance: async (id) => (await resources.account(id))?.balance,
+    /** The dedup records, without what the store holds of retries. */
+    records: async () => (await resources.scan('store')).filter(({ pk }) => pk.startsWith('consumer')),
     queued: (url = queueUrl) => aws.peek(url),
     bodies: (url) => aws.peek(url).map(({ Body }) => JSON.parse(Body)),
     outgoingIds: (url = outUrl) =>

@@ -1,0 +1,48 @@
+import type { SQSRecord } from 'aws-lambda';
+import type { Trace } from '../store/attempts.js';
+import type { AttemptsItem } from '../store/items.js';
+import { receiveCountOf, sentAtOf } from './message.js';
+
+/** What is known of a message's earlier deliveries, from its record and from the store. */
+export interface History extends Omit<Trace, 'running'> {
+  /** This delivery's. */
+  readonly receiveCount: number;
+  readonly sentAt: number;
+  /** What `message.attempt` shows. */
+  readonly attempt: number;
+  readonly runs: number;
+  readonly uncounted: number;
+  readonly timeouts: number;
+  readonly crashes: number;
+  /** The receives since the last trace in the store. They ended in a crash or a timeout, or the store was down. */
+  readonly lost: number;
+  /** Why the store could not tell. */
+  readonly unreadable?: Error;
+}
+
+export function historyOf(record: SQSRecord, fifo: boolean, item?: AttemptsItem, unreadable?: Error): History {
+  const receiveCount = receiveCountOf(record);
+  const lost = Math.max(0, receiveCount - 1 - (item?.receiveCount ?? 0));
+  const crashed = Number(item?.running ?? false);
+  const failures = (item?.failures ?? 0) + crashed;
+  const runs = Math.max((item?.runs ?? 0) + crashed, failures) + lost;
+  // On FIFO, the first receives may have found it held back, which starts no wait.
+  const firstReceivedAt = lost > 0 && !fifo ? Number(record.attributes.ApproximateFirstReceiveTimestamp) : 0;
+  return {
+    receiveCount,
+    sentAt: sentAtOf(record),
+    attempt: fifo ? runs + 1 : receiveCount,
+    lost,
+    failures,
+    runs,
+    uncounted: item?.uncounted ?? 0,
+    timeouts: item?.timeouts ?? 0,
+    crashes: (item?.crashes ?? 0) + crashed,
+    firstFailedAt: item?.firstFailedAt ?? (firstReceivedAt || undefined),
+    failingSince: item?.failingSince,
+    notBefore: item?.notBefore,
+    lastError: item?.lastError,
+    label: item?.label,
+    unreadable,
+  };
+}

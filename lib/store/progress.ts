@@ -1,0 +1,59 @@
+import { expiry, type ProgressItem, type Step, type StoreItem } from './items.js';
+import { encodeResult } from './results.js';
+import type { Store } from './store.js';
+
+/** A step or call as a dead letter and the commands show it. It has no result, which may be large or secret. */
+export type StepSummary = Pick<Step, 'name' | 'kind' | 'state'>;
+
+/** An operator's word on a call: it was made, with this result, or it was not. */
+export type Settlement = { readonly result: unknown } | 'not-made';
+
+/** A call whose process has had its time without recording an end may or may not have been made. */
+export function stateOf({ state, until = 0 }: Step): Step['state'] {
+  return state === 'running' && until <= Date.now() ? 'unknown' : state;
+}
+
+export function summariesOf({ steps }: Pick<ProgressItem, 'steps'>): StepSummary[] {
+  return steps.map((step) => ({ name: step.name, kind: step.kind, state: stateOf(step) }));
+}
+
+/** Replaces the step of that name where it stands, adds it at the end, or without `step` removes it. */
+export function withStep(steps: readonly Step[], name: string, step: Step | undefined): Step[] {
+  const replaced = steps.flatMap((one) => (one.name === name ? (step ?? []) : one));
+  return step && !replaced.includes(step) ? [...replaced, step] : replaced;
+}
+
+/** Each write names the one that it replaces, so none is lost. Resolves to false if another came between. */
+export function replaceProgress(store: Store, next: ProgressItem, replaces: string | undefined): Promise<boolean> {
+  // Our own id is there if the SDK has repeated a request that had landed.
+  const isExpected = replaces ? '#writeId IN (:replaces, :own)' : 'attribute_not_exists(#pk) OR #writeId = :own';
+  return store.put(next, { condition: isExpected, values: { ':replaces': replaces, ':own': next.writeId } });
+}
+
+/** Resolves to the state that the call was found in. Only one that is `unknown` or `threw` is changed. */
+export async function settleCall(
+  store: Store,
+  pk: string,
+  name: string,
+  settlement: Settlement,
+): Promise<Step['state'] | 'committed' | 'no such call'> {
+  for (;;) {
+    const stored = await store.read<StoreItem>(pk);
+    if (stored?.kind === 'dedup' || stored?.kind === 'outbox') return 'committed';
+    const call = stored?.kind === 'progress' && stored.steps.find((step) => step.name === name && step.kind === 'call');
+    if (!call) return 'no such call';
+    const state = stateOf(call);
+    if (state === 'done' || state === 'running') return state;
+    const done =
+      settlement === 'not-made'
+        ? undefined
+        : ({ name, kind: 'call', state: 'done', result: encodeResult(settlement.result) } as const);
+    const next = {
+      ...stored,
+      steps: withStep(stored.steps, name, done),
+      writeId: crypto.randomUUID(),
+      expiresAt: expiry(stored.retentionSeconds),
+    };
+    if (await replaceProgress(store, next, stored.writeId)) return state;
+  }
+}

@@ -1,0 +1,121 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { bundle } from '../../infra/bundle.js';
+import { createWorld, credit, denied } from '../support/world.js';
+import { startNode } from '../tools/cli/command.js';
+
+const directory = mkdtempSync(join(tmpdir(), 'sqs-once-crash-'));
+afterAll(() => rmSync(directory, { recursive: true }));
+bundle(join(import.meta.dirname, 'crashing-function.ts'), 'handler', directory);
+
+const good = (count) => Array.from({ length: count }, (_, id) => ({ id }));
+
+function inChildProcess(world) {
+  const { dynamodb: _dynamodb, sqs: _sqs, ...options } = { ...world.options, maxAttempts: 2 };
+  const lambda = async (event) => {
+    const input = JSON.stringify({ event, options, now: Date.now() });
+    const env = { ...world.aws.env, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' };
+    const { status, stderr } = await startNode([join(directory, 'index.mjs')], { env, input }).done;
+    if (status === 0) return JSON.parse(stderr);
+    lambda.crashes++;
+    throw new Error('Runtime.ExitError');
+  };
+  lambda.crashes = 0;
+  return lambda;
+}
+
+describe('one message that kills the process is `Crashed`, and its nine neighbours apply once', () => {
+  test.each([
+    ['at once', { maxReceiveCount: 1000 }, 'maxAttempts'],
+    ['at once', { maxReceiveCount: 1000, fifo: true }, 'maxAttempts'],
+    ['at once', { maxReceiveCount: 3 }, 'maxReceiveCount'],
+    ['in its schema', { maxReceiveCount: 1000 }, 'maxAttempts'],
+    ['after the others have committed', { maxReceiveCount: 1000 }, 'maxAttempts'],
+    ['after the others have committed', { maxReceiveCount: 3 }, 'maxReceiveCount'],
+  ])('%s, on %j', async (kills, queue, limit) => {
+    const world = await createWorld(queue);
+    const ids = await world.sendAll([...good(3), { kills }, ...good(6)]);
+    await world.runFor(7200, inChildProcess(world));
+
+    expect(await world.balance()).toBe(45);
+    expect(world.failures()).toMatchObject([{ reason: 'Crashed', limit }]);
+    expect(world.outgoingIds(world.dlqUrl)).toEqual([ids[3]]);
+    expect(world.queued()).toEqual([]);
+  });
+});
+
+test('a known duplicate is deleted before a suspect runs, and the dead letter of a crash has its key', async () => {
+  const world = await createWorld({ maxReceiveCount: 1000 });
+  const lambda = inChildProcess(world);
+  const [killer] = await world.sendAll([{ kills: 'after the others have committed' }, ...good(9)]);
+  while ((await world.balance()) !== 45 || lambda.crashes < 3) await world.again(lambda);
+  expect(world.queued().map(({ MessageId }) => MessageId)).toEqual([killer]);
+  await world.runFor(7200, lambda);
+  expect(world.failures()).toMatchObject([{ reason: 'Crashed', key: killer }]);
+});
+
+test('a handler that hangs is `Crashed`, and one that it kept from starting is not', async () => {
+  const world = await createWorld();
+  const handler = (message, tx) => (message.key === 'hangs' ? world.skip(26) : credit(message, tx));
+  await world.sendAll([{ id: 'hangs' }, { id: 'behind' }]);
+  await world.runFor(7200, world.lambda(handler, { concurrency: 1, maxAttempts: 2 }));
+  expect(world.failures()).toMatchObject([
+    { reason: 'Crashed', key: 'hangs', errorName: 'DeadlineReached', attempts: 4 },
+  ]);
+  expect(await world.balance()).toBe(5);
+});
+
+describe('staging after the handler has returned', () => {
+  test('with a tx.get inside is a dead letter, and the process lives', async () => {
+    const world = await createWorld();
+    const lambda = inChildProcess(world);
+    await world.sendAll([{ lines: [1, 2] }, ...good(1)]);
+    await world.poll(lambda);
+    expect(lambda.crashes).toBe(0);
+    expect(world.failures()).toMatchObject([{ reason: 'InvalidTransaction' }]);
+    expect(await world.balance()).toBe(5);
+  });
+
+  /** The first message's handler stages when the second, which follows its commit, tells it to. */
+  async function stageDuringInvocation(world) {
+    let stageLate;
+    await world.sendAll([{ id: 'late' }, { id: 'next' }]);
+    await world.poll(
+      world.lambda((message, tx) => {
+        if (stageLate) return stageLate();
+        stageLate = () => credit(message, tx);
+      }),
+    );
+  }
+
+  test('and after its commit is a dead letter while the invocation is open', async () => {
+    const world = await createWorld({ fifo: true });
+    await stageDuringInvocation(world);
+    expect(world.failures()).toMatchObject([{ reason: 'InvalidTransaction', key: 'late' }]);
+    expect(world.metrics()).toMatchObject([{ Committed: 1, DeadLettered: 1 }]);
+  });
+
+  test('is an error line and a metric if the DLQ refuses it', async () => {
+    const world = await createWorld({ fifo: true });
+    world.fault('SendMessage', (input, next) => (input.QueueUrl === world.dlqUrl ? denied() : next()));
+    await stageDuringInvocation(world);
+    expect(world.logs()).toMatchObject([{ level: 'ERROR', pk: 'consumer#payments#late' }]);
+    expect(world.metrics().at(-1)).toMatchObject({ Consumer: 'payments', LateStaging: 1 });
+  });
+
+  test('is an error line and a metric once the invocation is over', async () => {
+    const world = await createWorld();
+    let stageLate;
+    await world.send({ id: 'late' });
+    await world.poll(
+      world.lambda((message, tx) => {
+        stageLate = () => credit(message, tx);
+      }),
+    );
+    stageLate();
+    expect(world.logs()).toMatchObject([{ level: 'ERROR', pk: 'consumer#payments#late' }]);
+    expect(world.metrics().at(-1)).toMatchObject({ Consumer: 'payments', LateStaging: 1 });
+  });
+});
