@@ -2,6 +2,7 @@ import { DynamoDBClient, DynamoDBServiceException } from '@aws-sdk/client-dynamo
 import { SQSClient, SQSServiceException } from '@aws-sdk/client-sqs';
 import type { Logger } from 'sqs-once';
 import { ServiceError, type Wire } from '../../../lib/tools/local/index.js';
+import { CommitCommand, Throttled } from '../../../lib/transaction/throttling.js';
 import type { Network } from './network.js';
 import { isPath } from './tally.js';
 import { sleep } from './virtual-time.js';
@@ -103,7 +104,8 @@ export class Process {
   }
 
   async #send(service: Request['service'], command: Wire): Promise<Wire> {
-    const operation = command.constructor.name.replace(/Command$/, '');
+    const isCommit = command instanceof CommitCommand;
+    const operation = isCommit ? 'TransactWriteItems' : command.constructor.name.replace(/Command$/, '');
     const token = operation === 'TransactWriteItems' && { ClientRequestToken: crypto.randomUUID() };
     const request = { service, operation, input: { ...token, ...command.input }, caller: this };
     const { network, world, reliable } = this;
@@ -113,8 +115,11 @@ export class Process {
       } catch (error) {
         const refusal = error instanceof ServiceError ? error : undefined;
         const throttled = THROTTLES.includes((error as Error).name);
-        if (attempt === SDK_ATTEMPTS[service] || (refusal && refusal.status < 500 && !throttled)) {
-          throw refusal ? toSdkError(service, refusal) : error;
+        // The commit's own middleware keeps throttles from the SDK's retries.
+        const hidden = isCommit && refusal?.name === 'ThrottlingException' && new Throttled(refusal.name);
+        if (hidden || attempt === SDK_ATTEMPTS[service] || (refusal && refusal.status < 500 && !throttled)) {
+          const failure: Wire = hidden || (refusal ? toSdkError(service, refusal) : (error as Wire));
+          throw Object.assign(failure, { $metadata: { ...failure.$metadata, attempts: attempt } });
         }
         await sleep(world.random.between(0, (throttled ? 1000 : 50) * 2 ** (attempt - 1)));
       }
