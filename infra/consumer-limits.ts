@@ -2,8 +2,8 @@ import { Duration } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
 import {
   DEFAULT_MAX_ATTEMPTS,
-  receivesPerAttempt,
-  SPARE_RECEIVES,
+  DEFAULT_MAX_WAIT_SECONDS,
+  MAX_RECEIVE_COUNT,
   VISIBILITY_PER_TIMEOUT,
 } from '../lib/consumer/defaults.js';
 import { DEFAULT_TIMEOUT } from './function-defaults.js';
@@ -26,10 +26,15 @@ export interface LimitProps {
    */
   readonly maxBatchingWindow?: Duration;
   /**
-   * Failures after which a message is dead-lettered.
+   * Failures that may be the message's own fault, after which it is dead-lettered.
    * @default 8
    */
   readonly maxAttempts?: number;
+  /**
+   * How long after its first failure a message may wait out an outage or `RetryLater`, up to 14 days.
+   * @default Duration.hours(24)
+   */
+  readonly maxWait?: Duration;
   /**
    * Invocations at once, from 2 to 1,000.
    * @default - as many as Lambda scales to
@@ -43,12 +48,11 @@ export interface Limits {
   readonly windowSeconds: number;
   readonly maxAttempts: number;
   readonly visibilitySeconds: number;
-  /** The receives that a message may need before the handler itself dead-letters it. */
-  readonly attemptReceives: number;
-  readonly maxReceiveCount: number;
+  readonly maxWaitSeconds: number;
 }
 
-const MOST_RECEIVES = 1000;
+/** The longest that SQS keeps a message. */
+export const LONGEST_RETENTION = Duration.days(14);
 
 export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean): Limits {
   const { timeout = DEFAULT_TIMEOUT, batchSize = 10, maxAttempts = DEFAULT_MAX_ATTEMPTS, maxConcurrency } = props;
@@ -62,27 +66,26 @@ export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean)
   checkRange(scope, 'maxBatchingWindow in seconds', windowSeconds, batchSize > 10 ? 1 : 0, 300);
   if (maxConcurrency !== undefined) checkRange(scope, 'maxConcurrency', maxConcurrency, 2, 1000);
 
-  const perAttempt = receivesPerAttempt(fifo, batchSize);
-  checkRange(scope, 'maxAttempts', maxAttempts, 1, Math.floor((MOST_RECEIVES - SPARE_RECEIVES) / perAttempt));
-  const attemptReceives = perAttempt * maxAttempts;
+  checkRange(scope, 'maxAttempts', maxAttempts, 1, MAX_RECEIVE_COUNT);
+  const maxWaitSeconds = props.maxWait?.toSeconds() ?? DEFAULT_MAX_WAIT_SECONDS;
+  checkRange(scope, 'maxWait in seconds', maxWaitSeconds, 1, LONGEST_RETENTION.toSeconds());
   return {
     timeoutSeconds,
     batchSize,
     windowSeconds,
     maxAttempts,
     visibilitySeconds: VISIBILITY_PER_TIMEOUT * timeoutSeconds + windowSeconds,
-    attemptReceives,
-    maxReceiveCount: attemptReceives + SPARE_RECEIVES,
+    maxWaitSeconds,
   };
 }
 
-/** A throttled batch uses up a receive, so healthy messages would reach the DLQ without being handled. */
+/** A throttled batch uses up a receive and leaves no trace, just as a crash does. */
 export function checkConcurrency(scope: Construct, reserved?: number, maxConcurrency?: number): void {
   if (reserved === undefined || (maxConcurrency !== undefined && reserved >= maxConcurrency)) return;
   const fix = reserved < 2 ? 'Reserve at least 2 and set maxConcurrency' : `Set maxConcurrency to ${reserved} or less`;
   refuse(
     scope,
     `reservedConcurrentExecutions is ${reserved} and maxConcurrency is ${maxConcurrency ?? 'not set'}, so throttled ` +
-      `messages would reach the DLQ unhandled. ${fix}, or remove the reservation.`,
+      `batches would use up receives and be taken for crashes. ${fix}, or remove the reservation.`,
   );
 }

@@ -11,7 +11,7 @@ import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
-import { createAlarm, MINUTE } from './monitoring.js';
+import { createAlarm, lateStagingIn, MINUTE } from './monitoring.js';
 
 export interface MonitoringProps {
   /**
@@ -35,6 +35,8 @@ export interface ConsumerAlarms {
   readonly deadLetters: Alarm;
   readonly oldestMessage: Alarm;
   readonly functionErrors: Alarm;
+  readonly outage: Alarm;
+  readonly lateStaging: Alarm;
 }
 
 interface Consumer extends Construct {
@@ -59,7 +61,7 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
       datapointsToAlarm: 1,
     }),
     oldestMessage: createAlarm(consumer, 'OldestMessage', topic, {
-      alarmDescription: `${consumerName} is falling behind or has stopped.`,
+      alarmDescription: `${consumerName} is falling behind, has stopped, or has messages that wait for a retry.`,
       metric: queue.metricApproximateAgeOfOldestMessage(),
       threshold: maxAge.toSeconds(),
     }),
@@ -67,6 +69,20 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
       alarmDescription: `Whole invocations of ${consumerName} fail: a crash, a timeout or a bad setting. See its log.`,
       metric: consumer.function.metricErrors(),
     }),
+    outage: createAlarm(consumer, 'Outage', topic, {
+      alarmDescription: `Every message of ${consumerName} fails, and waits for the cause to end. Its log has the error.`,
+      metric: consumer.metric('OutageSeconds', { period: Duration.minutes(5) }),
+      threshold: Duration.minutes(5).toSeconds(),
+      // Only a failing batch writes the metric, and backoff may leave 15 minutes between two.
+      evaluationPeriods: 4,
+      datapointsToAlarm: 1,
+    }),
+    lateStaging: createAlarm(
+      consumer,
+      'LateStaging',
+      topic,
+      lateStagingIn(consumerName, consumer.metric('LateStaging')),
+    ),
   };
 }
 
@@ -81,6 +97,7 @@ export function createDashboard(consumer: Consumer): Dashboard {
           ...graph,
           title: 'Outcomes',
           left: outcomes.map((name) => consumer.metric(name, { period: MINUTE })),
+          right: [consumer.metric('OutageSeconds', { label: 'Seconds of outage', period: MINUTE })],
         }),
         new GraphWidget({
           ...graph,

@@ -2,8 +2,8 @@ import { Annotations, Duration, RemovalPolicy, Stack, Token } from 'aws-cdk-lib'
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { CfnQueue, type IQueue, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
-import { DEFAULT_BACKOFF } from '../lib/consumer/defaults.js';
-import type { Limits } from './consumer-limits.js';
+import { MAX_RECEIVE_COUNT } from '../lib/consumer/defaults.js';
+import { type Limits, LONGEST_RETENTION } from './consumer-limits.js';
 import { checkSame, refuse } from './refusals.js';
 
 export interface QueueingProps {
@@ -46,7 +46,6 @@ export interface Queues {
   readonly retentionSeconds: number;
 }
 
-const LONGEST_RETENTION = Duration.days(14);
 const SQS_DEFAULTS = { visibilityTimeout: 30, messageRetentionPeriod: 345_600, maximumMessageSize: 1_048_576 };
 
 export function provideQueues(scope: Construct, props: QueueingProps, fifo: boolean, limits: Limits): Queues {
@@ -73,7 +72,10 @@ export function provideQueues(scope: Construct, props: QueueingProps, fifo: bool
     new Queue(home, 'Queue', {
       ...shared,
       visibilityTimeout: Duration.seconds(limits.visibilitySeconds),
-      deadLetterQueue: { queue: deadLetterQueue, maxReceiveCount: limits.maxReceiveCount },
+      deadLetterQueue: {
+        queue: deadLetterQueue,
+        maxReceiveCount: receivesWithin(LONGEST_RETENTION.toSeconds(), limits.visibilitySeconds),
+      },
     });
 
   checkPair(scope, queue, deadLetterQueue, fifo);
@@ -114,7 +116,7 @@ function checkPair(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, fif
 }
 
 function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
-  const { timeoutSeconds, windowSeconds, visibilitySeconds, maxReceiveCount } = limits;
+  const { timeoutSeconds, windowSeconds, visibilitySeconds } = limits;
   const visibility = setting(queue, 'visibilityTimeout');
   if (visibility !== undefined && visibility < visibilitySeconds) {
     refuse(
@@ -124,26 +126,12 @@ function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
     );
   }
 
-  const receives = Math.max(maxReceiveCount, redriveOf(queue)?.maxReceiveCount ?? 0);
-  const retrySeconds = receives * Math.max(visibility ?? visibilitySeconds, DEFAULT_BACKOFF.maxSeconds);
-  if (retentionOf(queue) < retrySeconds) {
-    const fix =
-      retrySeconds <= LONGEST_RETENTION.toSeconds()
-        ? 'Set its retentionPeriod to Duration.days(14).'
-        : 'Lower maxAttempts, maxReceiveCount or the visibility timeout.';
-    refuse(
-      scope,
-      `The queue keeps messages for ${retentionOf(queue)} s, but ${receives} receives can take ${retrySeconds} s, ` +
-        `so a failing message would expire before it reached the DLQ. ${fix}`,
-    );
-  }
-
   if (visibility === undefined) {
     Annotations.of(scope).addWarningV2(
       'sqs-once:uncheckedQueue',
       `The settings of this queue cannot be read at synth. It needs a visibility timeout of at least ` +
-        `${visibilitySeconds} s, a retention of at least ${retrySeconds} s, and a redrive policy to ` +
-        `deadLetterQueue with a maxReceiveCount of at least ${maxReceiveCount}.`,
+        `${visibilitySeconds} s, no larger messages than deadLetterQueue takes, and a redrive policy to that queue, ` +
+        `best with a maxReceiveCount of ${MAX_RECEIVE_COUNT}.`,
     );
   }
 }
@@ -151,7 +139,10 @@ function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
 function ensureRedrive(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, limits: Limits): void {
   const resource = resourceOf(queue);
   if (!resource) return;
-  const { maxReceiveCount, attemptReceives } = limits;
+  const maxReceiveCount = receivesWithin(
+    retentionOf(queue),
+    setting(queue, 'visibilityTimeout') ?? limits.visibilitySeconds,
+  );
   resource.redrivePolicy ??= { deadLetterTargetArn: deadLetterQueue.queueArn, maxReceiveCount };
 
   const stack = Stack.of(queue);
@@ -159,13 +150,14 @@ function ensureRedrive(scope: Construct, queue: IQueue, deadLetterQueue: IQueue,
   if (JSON.stringify(policy.deadLetterTargetArn) !== JSON.stringify(stack.resolve(deadLetterQueue.queueArn))) {
     refuse(scope, "The queue's redrive policy names another DLQ than deadLetterQueue. Pass that one.");
   }
-  if (policy.maxReceiveCount <= attemptReceives) {
-    refuse(
-      scope,
-      `The queue's maxReceiveCount is ${policy.maxReceiveCount}, but a message may need ${attemptReceives} receives ` +
-        `for its attempts. Set it to ${maxReceiveCount}, or lower maxAttempts.`,
-    );
-  }
+}
+
+/**
+ * A function that cannot start dead-letters nothing, and uses one receive for each visibility timeout. The redrive
+ * policy must then move its messages while a quarter of their retention is left, or they would expire in the queue.
+ */
+function receivesWithin(retentionSeconds: number, visibilitySeconds: number): number {
+  return Math.max(1, Math.min(MAX_RECEIVE_COUNT, Math.floor((0.75 * retentionSeconds) / visibilitySeconds)));
 }
 
 function resourceOf({ node: { defaultChild } }: IQueue): CfnQueue | undefined {

@@ -17,6 +17,7 @@ export const MINUTE = Duration.minutes(1);
 const STATISTICS: Readonly<Record<string, string>> = {
   Latency: 'p99',
   OldestUnsentSeconds: 'Maximum',
+  OutageSeconds: 'Maximum',
   Parked: 'Maximum',
 };
 
@@ -43,6 +44,13 @@ export function createAlarm(scope: Construct, id: string, topic: ITopic | undefi
   });
   if (topic) alarm.addAlarmAction(new SnsAction(topic));
   return alarm;
+}
+
+export function lateStagingIn(name: string, metric: Metric): AlarmSettings {
+  return {
+    alarmDescription: `${name} used tx after its handler had returned, and that work is lost. Its log has the key.`,
+    metric,
+  };
 }
 
 /** The `sqs-once` command finds a stack's parts by parsing its outputs' values. */

@@ -84,6 +84,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       [VARIABLES.consumer]: consumerName,
       [VARIABLES.deadLetterQueueUrl]: this.deadLetterQueue.queueUrl,
       [VARIABLES.maxAttempts]: String(limits.maxAttempts),
+      [VARIABLES.maxWaitSeconds]: String(limits.maxWaitSeconds),
       [VARIABLES.retentionSeconds]: String(retentionSeconds),
       [VARIABLES.partialResponses]: 'true',
       ...(otherBuckets.length > 0 && { [VARIABLES.payloadBuckets]: namesOf(otherBuckets).join(',') }),
@@ -117,9 +118,17 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     });
   }
 
-  /** The sum by default; for `Latency`, the 99th percentile. */
+  /** The sum by default; for `Latency`, the 99th percentile; for `OutageSeconds`, the maximum. */
   metric(
-    name: 'Committed' | 'Duplicate' | 'Retried' | 'DeadLettered' | 'Conflicts' | 'Latency',
+    name:
+      | 'Committed'
+      | 'Duplicate'
+      | 'Retried'
+      | 'DeadLettered'
+      | 'Conflicts'
+      | 'Latency'
+      | 'OutageSeconds'
+      | 'LateStaging',
     options?: MetricOptions,
   ): Metric {
     return runtimeMetric({ Consumer: this.consumerName, Store: this.store.table.tableName }, name, options);

@@ -7,7 +7,7 @@ import { Construct } from 'constructs';
 import { VARIABLES } from '../lib/support/variables.js';
 import { BundledFunction, type BundledFunctionProps } from './bundled-function.js';
 import type { MessageStore } from './message-store.js';
-import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
+import { createAlarm, describeForTools, lateStagingIn, runtimeMetric } from './monitoring.js';
 import { checkName, othersInApp, refuse } from './refusals.js';
 import { noSuccessfulRun, runEveryMinute, SCHEDULED_TIMEOUT } from './schedule.js';
 import { grantQueryDue } from './table-grants.js';
@@ -27,7 +27,7 @@ export interface TransactionalProducerProps extends TransactionProps {
    */
   readonly checkBack?: Omit<BundledFunctionProps, 'timeout'>;
   /**
-   * Hears the checker's alarms.
+   * Hears the producer's alarms.
    * @default - the store's topic
    */
   readonly alarmTopic?: ITopic;
@@ -47,8 +47,8 @@ export class TransactionalProducer extends Construct {
   readonly environment: Readonly<Record<string, string>>;
   /** With `checkBack` only. */
   readonly checker: BundledFunction | undefined;
-  /** With `checkBack` only. */
-  readonly alarms: CheckerAlarms | undefined;
+  /** All but `lateStaging` come with `checkBack` only. */
+  readonly alarms: { readonly lateStaging: Alarm } & Partial<CheckerAlarms>;
   private readonly access: TransactionAccess;
 
   constructor(scope: Construct, id: string, props: TransactionalProducerProps) {
@@ -63,12 +63,19 @@ export class TransactionalProducer extends Construct {
     this.environment = this.access.environment;
     if (props.function) this.access.connect(props.function);
     this.checker = props.checkBack && this.createChecker(props.checkBack);
-    this.alarms = this.checker && this.createAlarms(this.checker, props.alarmTopic ?? store.alarmTopic);
+    const topic = props.alarmTopic ?? store.alarmTopic;
+    this.alarms = {
+      lateStaging: createAlarm(this, 'LateStaging', topic, lateStagingIn(producerName, this.metric('LateStaging'))),
+      ...(this.checker && this.createCheckerAlarms(this.checker, topic)),
+    };
     describeForTools(this, 'producer', { name: producerName, tableName: store.table.tableName });
   }
 
   /** The sum by default; for `Parked`, the maximum. */
-  metric(name: 'Checked' | 'CheckFailures' | 'Parked' | 'Contradictions', options?: MetricOptions): Metric {
+  metric(
+    name: 'Checked' | 'CheckFailures' | 'Parked' | 'Contradictions' | 'LateStaging',
+    options?: MetricOptions,
+  ): Metric {
     return runtimeMetric({ Producer: this.producerName, Store: this.store.table.tableName }, name, options);
   }
 
@@ -96,7 +103,7 @@ export class TransactionalProducer extends Construct {
     return checker;
   }
 
-  private createAlarms(checker: BundledFunction, topic: ITopic | undefined): CheckerAlarms {
+  private createCheckerAlarms(checker: BundledFunction, topic: ITopic | undefined): CheckerAlarms {
     const name = this.producerName;
     return {
       parked: createAlarm(this, 'Parked', topic, {

@@ -5,10 +5,5 @@ export const DEFAULT_MAX_WAIT_SECONDS = 86_400;
 export const DEFAULT_BACKOFF = { baseSeconds: 20, maxSeconds: 900 };
 /** AWS's advice for a queue's visibility timeout, as a multiple of its function's timeout. */
 export const VISIBILITY_PER_TIMEOUT = 6;
-/** The redrive policy's margin, for receives that end in a crash, a throttle or a refused DLQ send. */
-export const SPARE_RECEIVES = 3;
-
-/** On FIFO, the last message of a batch is received and held back at every attempt of those before it. */
-export function receivesPerAttempt(fifo: boolean, batchSize: number): number {
-  return fifo ? batchSize : 1;
-}
+/** SQS's limit for a redrive policy. The runtime does the dead-lettering, and waits use up receives. */
+export const MAX_RECEIVE_COUNT = 1000;

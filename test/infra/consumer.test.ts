@@ -37,12 +37,12 @@ describe('a consumer with the fewest props', () => {
     `);
   });
 
-  it('derives the visibility timeout and puts the redrive policy above the attempts', () => {
+  it('derives the visibility timeout and leaves the redrive policy at the most that SQS allows', () => {
     expect(resourceOf(payments.queue).Properties).toEqual({
       MessageRetentionPeriod: 14 * DAY,
       SqsManagedSseEnabled: true,
       VisibilityTimeout: 180,
-      RedrivePolicy: { deadLetterTargetArn: stack.resolve(payments.deadLetterQueue.queueArn), maxReceiveCount: 11 },
+      RedrivePolicy: { deadLetterTargetArn: stack.resolve(payments.deadLetterQueue.queueArn), maxReceiveCount: 1000 },
     });
   });
 
@@ -88,6 +88,7 @@ describe('a consumer with the fewest props', () => {
       ONCE_TABLE: stack.resolve(store.table.tableName),
       ONCE_DLQ_URL: stack.resolve(payments.deadLetterQueue.queueUrl),
       ONCE_MAX_ATTEMPTS: '8',
+      ONCE_MAX_WAIT_SECONDS: String(DAY),
       ONCE_RETENTION_SECONDS: String((14 + 14 + 30 + 1) * DAY),
       ONCE_DESTINATIONS: '{}',
       ONCE_PARTIAL_RESPONSES: 'true',
@@ -115,11 +116,28 @@ describe('a consumer with the fewest props', () => {
     });
   });
 
-  it('shows outcomes, latency, DLQ depth and recent reasons', () => {
+  it.each([
+    ['outage', { MetricName: 'OutageSeconds', Statistic: 'Maximum', Threshold: 300 }],
+    ['lateStaging', { MetricName: 'LateStaging', Statistic: 'Sum', Threshold: 1 }],
+  ])("has the alarm %s on the runtime's metric", (name, expected) => {
+    expect(resourceOf(payments.alarms[name]).Properties).toMatchObject({
+      ...expected,
+      Dimensions: [{ Value: 'payments' }, { Value: stack.resolve(store.table.tableName) }],
+      TreatMissingData: 'notBreaching',
+    });
+  });
+
+  it('keeps ringing for an outage through the longest backoff', () => {
+    const { Period, EvaluationPeriods, DatapointsToAlarm } = resourceOf(payments.alarms.outage).Properties;
+    expect(DatapointsToAlarm).toBe(1);
+    expect(Period * EvaluationPeriods).toBeGreaterThan(900);
+  });
+
+  it('shows outcomes, outages, latency, DLQ depth and recent reasons', () => {
     const { widgets } = JSON.parse(text(resourceOf(payments.dashboard).Properties.DashboardBody));
     const widget = (title) => widgets.find(({ properties }) => properties.title.startsWith(title)).properties;
     expect(widget('Outcomes').metrics.map((metric) => metric.slice(0, 6).join(' '))).toEqual(
-      ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts'].map(
+      ['Committed', 'Duplicate', 'Retried', 'DeadLettered', 'Conflicts', 'OutageSeconds'].map(
         (it) => `sqs-once ${it} Consumer payments Store ${seen(store.table.tableName)}`,
       ),
     );
@@ -160,6 +178,7 @@ describe('consumers with more props', () => {
     batchSize: 500,
     maxBatchingWindow: Duration.seconds(20),
     maxAttempts: 4,
+    maxWait: Duration.hours(2),
     maxConcurrency: 7,
     replayWindow: Duration.days(90),
     alarmTopic: pager,
@@ -167,12 +186,16 @@ describe('consumers with more props', () => {
     dashboard: false,
     functionProps: { reservedConcurrentExecutions: 7, memorySize: 2048, environment: { MODE: 'fast' } },
   });
+  const slow = named('slow', { timeout: Duration.minutes(15) });
+  const brief = named('brief', {
+    queue: new Queue(stack, 'Brief', { visibilityTimeout, retentionPeriod: Duration.hours(1) }),
+  });
   const large = named('large', { batchSize: 11 });
   const ordered = named('ordered', { fifo: true, batchSize: 5, maxAttempts: 6 });
   const bare = named('bare', { queue: new Queue(stack, 'Bare', { fifo: true, visibilityTimeout }) });
   const ownDlq = new Queue(stack, 'OwnDlq', { retentionPeriod: Duration.days(5) });
   const own = named('own', {
-    queue: new Queue(stack, 'Own', { visibilityTimeout, deadLetterQueue: { queue: ownDlq, maxReceiveCount: 9 } }),
+    queue: new Queue(stack, 'Own', { visibilityTimeout, deadLetterQueue: { queue: ownDlq, maxReceiveCount: 2 } }),
   });
   const imported = named('imported', {
     queue: Queue.fromQueueArn(stack, 'In', 'arn:aws:sqs:eu-west-1:111111111111:in.fifo'),
@@ -189,7 +212,7 @@ describe('consumers with more props', () => {
   it('follows the timeout, window, attempts, concurrency and replay window', () => {
     expect(resourceOf(tuned.queue).Properties).toMatchObject({
       VisibilityTimeout: 6 * 120 + 20,
-      RedrivePolicy: { maxReceiveCount: 7 },
+      RedrivePolicy: { maxReceiveCount: 1000 },
     });
     expect(resourceOf(tuned.mapping).Properties).toMatchObject({
       BatchSize: 500,
@@ -200,8 +223,14 @@ describe('consumers with more props', () => {
     expect(environmentOf(tuned.function)).toMatchObject({
       MODE: 'fast',
       ONCE_MAX_ATTEMPTS: '4',
+      ONCE_MAX_WAIT_SECONDS: '7200',
       ONCE_RETENTION_SECONDS: String((14 + 14 + 90 + 1) * DAY),
     });
+  });
+
+  it('lowers the receive count where the messages of a function that cannot start would expire first', () => {
+    expect(resourceOf(slow.queue).Properties.RedrivePolicy.maxReceiveCount).toBe(168);
+    expect(resourceOf(brief.queue).Properties.RedrivePolicy.maxReceiveCount).toBe(15);
   });
 
   it('follows the monitoring props', () => {
@@ -217,10 +246,10 @@ describe('consumers with more props', () => {
     expect(resourceOf(large.queue).Properties.VisibilityTimeout).toBe(181);
   });
 
-  it('puts a FIFO redrive policy above batch size × attempts', () => {
+  it('makes both queues FIFO', () => {
     expect(resourceOf(ordered.queue).Properties).toMatchObject({
       FifoQueue: true,
-      RedrivePolicy: { maxReceiveCount: 33 },
+      RedrivePolicy: { maxReceiveCount: 1000 },
     });
     expect(resourceOf(ordered.deadLetterQueue).Properties.FifoQueue).toBe(true);
   });
@@ -228,7 +257,7 @@ describe('consumers with more props', () => {
   it("gives the user's queue a DLQ of its type and a redrive policy, if it has none", () => {
     expect(resourceOf(bare.queue).Properties.RedrivePolicy).toEqual({
       deadLetterTargetArn: stack.resolve(bare.deadLetterQueue.queueArn),
-      maxReceiveCount: 83,
+      maxReceiveCount: 1000,
     });
     expect(resourceOf(bare.deadLetterQueue)).toMatchObject({
       DeletionPolicy: 'Retain',
@@ -236,19 +265,19 @@ describe('consumers with more props', () => {
     });
   });
 
-  it("takes the DLQ and the real retentions from the user's queues", () => {
+  it("takes the DLQ the real retentions and a low receive count from the user's queues", () => {
     expect(environmentOf(own.function)).toMatchObject({
       ONCE_DLQ_URL: stack.resolve(ownDlq.queueUrl),
       ONCE_RETENTION_SECONDS: String((4 + 5 + 30 + 1) * DAY),
     });
-    expect(resourceOf(own.queue).Properties.RedrivePolicy.maxReceiveCount).toBe(9);
+    expect(resourceOf(own.queue).Properties.RedrivePolicy.maxReceiveCount).toBe(2);
   });
 
   it('assumes the longest retention of imported queues, and says what it could not check', () => {
     expect(environmentOf(imported.function).ONCE_RETENTION_SECONDS).toBe(String(59 * DAY));
     const warnings = Annotations.fromStack(stack).findWarning('*', Match.stringLikeRegexp('uncheckedQueue'));
     expect(warnings).toMatchObject([
-      { id: '/Main/imported', entry: { data: expect.stringMatching(/at least 180 s.*at least 83/) } },
+      { id: '/Main/imported', entry: { data: expect.stringMatching(/at least 180 s.*maxReceiveCount of 1000/) } },
     ]);
   });
 

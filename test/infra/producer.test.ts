@@ -74,7 +74,7 @@ it('runs the checker every minute, for less than a minute', () => {
   );
 });
 
-it('rings for parked messages, contradictions and a failing checker', () => {
+it('rings for late staging, parked messages, contradictions and a failing checker', () => {
   const AlarmActions = [stack.resolve(pager.topicArn)];
   const shared = {
     Namespace: 'sqs-once',
@@ -85,6 +85,7 @@ it('rings for parked messages, contradictions and a failing checker', () => {
     Threshold: 1,
   };
   expect(Object.values(producer.alarms).map((alarm) => resourceOf(alarm).Properties)).toMatchObject([
+    { ...shared, AlarmActions, MetricName: 'LateStaging', Statistic: 'Sum' },
     { ...shared, AlarmActions, MetricName: 'Parked', Statistic: 'Maximum' },
     { ...shared, AlarmActions, MetricName: 'Contradictions', Statistic: 'Sum' },
     { AlarmActions, ComparisonOperator: 'LessThanThreshold', TreatMissingData: 'breaching' },
@@ -92,7 +93,7 @@ it('rings for parked messages, contradictions and a failing checker', () => {
 });
 
 it('deploys no checker without a check-back entry', () => {
-  expect(outboxOnly.node.children.map(({ node }) => node.id)).toEqual(['Manifest']);
+  expect(outboxOnly.node.children.map(({ node }) => node.id)).toEqual(['LateStaging', 'Manifest']);
 });
 
 it('describes itself to the command', () => {

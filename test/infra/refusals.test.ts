@@ -7,10 +7,10 @@ import { MessageStore, TransactionalProducer } from 'sqs-once/cdk';
 import { describe, expect, it } from 'vitest';
 import { env, partitionKey, setUp, table } from './support.js';
 
-const { seconds, minutes, hours, days } = Duration;
+const { seconds, minutes, days } = Duration;
 const queue = (scope, props = {}, id = 'Own') => new Queue(scope, id, { visibilityTimeout: minutes(3), ...props });
-const redriven = (scope, maxReceiveCount, fifo?) =>
-  queue(scope, { fifo, deadLetterQueue: { queue: queue(scope, { fifo }, 'OwnDlq'), maxReceiveCount } });
+const redriven = (scope, maxReceiveCount) =>
+  queue(scope, { deadLetterQueue: { queue: queue(scope, {}, 'OwnDlq'), maxReceiveCount } });
 const bus = (scope, fields) => ({
   destinations: { audit: { eventBus: new EventBus(scope, 'Bus'), source: 'shop', detailType: 'Paid', ...fields } },
 });
@@ -29,16 +29,6 @@ describe('a consumer is refused, with the value and the fix, for', () => {
       /is 180 s.*at least 181 s/,
     ],
     [
-      'a retention that ends before the retries do',
-      (s) => ({ queue: queue(s, { retentionPeriod: hours(1) }) }),
-      /keeps messages for 3600 s.*11 receives.*retentionPeriod/,
-    ],
-    [
-      'retries that outlast any retention',
-      () => ({ timeout: minutes(15), maxAttempts: 300 }),
-      /303 receives.*Lower maxAttempts/,
-    ],
-    [
       'a DLQ that keeps messages for less time than the queue',
       (s) => ({ deadLetterQueue: queue(s, { retentionPeriod: days(4) }) }),
       /345600 s, less than the queue's 1209600 s.*retentionPeriod/,
@@ -55,12 +45,6 @@ describe('a consumer is refused, with the value and the fix, for', () => {
       'a queue that is its own DLQ',
       (s) => ({ queue: queue(s), deadLetterQueue: s.node.findChild('Own') }),
       /the queue itself/,
-    ],
-    ['a redrive policy within the attempts', (s) => ({ queue: redriven(s, 8) }), /maxReceiveCount is 8.*Set it to 11/],
-    [
-      'a FIFO redrive policy within batch size × attempts',
-      (s) => ({ queue: redriven(s, 80, true) }),
-      /maxReceiveCount is 80.*Set it to 83/,
     ],
     [
       'a redrive policy to another DLQ',
@@ -85,8 +69,8 @@ describe('a consumer is refused, with the value and the fix, for', () => {
     ['a FIFO batch over ten', () => ({ fifo: true, batchSize: 11 }), /FIFO queue is 11.*1 to 10\./],
     ['a FIFO window', () => ({ fifo: true, maxBatchingWindow: seconds(5) }), /is 5 s.*Remove it/],
     ['a large batch with no window', () => ({ batchSize: 11, maxBatchingWindow: seconds(0) }), /is 0.*1 to 300/],
-    ['no attempts', () => ({ maxAttempts: 0 }), /maxAttempts is 0.*1 to 997/],
-    ['more FIFO receives than SQS allows', () => ({ fifo: true, maxAttempts: 100 }), /is 100.*1 to 99\./],
+    ['no attempts', () => ({ maxAttempts: 0 }), /maxAttempts is 0.*1 to 1000/],
+    ['a wait that no queue could keep', () => ({ maxWait: days(15) }), /maxWait in seconds is 1296000.*1 to 1209600/],
     ['a timeout over 15 minutes', () => ({ timeout: minutes(16) }), /is 960.*1 to 900/],
     ['a concurrency of one', () => ({ maxConcurrency: 1 }), /is 1\..*2 to 1000/],
     [

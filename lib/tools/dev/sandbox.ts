@@ -35,6 +35,8 @@ export class Sandbox {
     }
     this.#child.on('message', (message: RuntimeMessage) => {
       if (message.type === 'outcome') report({ type: 'outcome', source, outcome: message.outcome });
+      if (message.type === 'late-staging')
+        report({ type: 'failed', source, error: failure('LateStaging', message.message) });
       if (message.type === 'done') this.#waiting?.resolve(message.payload);
       if (message.type === 'error') this.#waiting?.reject(failure(message.name, message.message));
     });

@@ -1,8 +1,8 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import {
   DEFAULT_MAX_ATTEMPTS,
-  receivesPerAttempt,
-  SPARE_RECEIVES,
+  DEFAULT_MAX_WAIT_SECONDS,
+  MAX_RECEIVE_COUNT,
   VISIBILITY_PER_TIMEOUT,
 } from '../../consumer/defaults.js';
 import { receiveCountOf } from '../../consumer/message.js';
@@ -30,16 +30,17 @@ export async function createConsumer(
   const { handler, fifo = false } = options;
   const batchSize = positiveInteger(options.batchSize, 'batchSize', 10);
   const maxAttempts = positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS);
+  const maxWaitSeconds = positiveInteger(options.maxWaitSeconds, 'maxWaitSeconds', DEFAULT_MAX_WAIT_SECONDS);
   const deadLetters = await Mailbox.create(aws, `${name}-dead-letters`, fifo);
-  const maxReceiveCount = receivesPerAttempt(fifo, batchSize) * maxAttempts + SPARE_RECEIVES;
   const queue = await Mailbox.create(aws, name, fifo, {
     VisibilityTimeout: String(Math.ceil(VISIBILITY_PER_TIMEOUT * timeoutSeconds)),
-    RedrivePolicy: JSON.stringify({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount }),
+    RedrivePolicy: JSON.stringify({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount: MAX_RECEIVE_COUNT }),
   });
   const variables = {
     [VARIABLES.consumer]: name,
     [VARIABLES.deadLetterQueueUrl]: deadLetters.url,
     [VARIABLES.maxAttempts]: String(maxAttempts),
+    [VARIABLES.maxWaitSeconds]: String(maxWaitSeconds),
   };
   return { name, handler, variables, queue, deadLetters, batchSize };
 }

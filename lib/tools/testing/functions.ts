@@ -53,7 +53,9 @@ export class Functions {
   }
 
   async stop(): Promise<void> {
-    for (const sandbox of this.#sandboxes.values()) sandbox.dead = true;
+    for (const sandbox of this.#sandboxes.values()) {
+      if (!sandbox.dead) Object.assign(sandbox, { dead: true, outlivedHarness: true });
+    }
     this.#stopped = true;
     await this.#turns(() => {});
   }

@@ -9,6 +9,7 @@ import { createOutlet, type Outlet, publishedTo } from './destinations.js';
 import { drain } from './drain.js';
 import { localVariables, setVariables, type Variables } from './environment.js';
 import { Functions, type LocalFunction, type Watcher } from './functions.js';
+import { LateStaging } from './late-staging.js';
 import { oncePerId } from './mailbox.js';
 import { named } from './names.js';
 import { divertAwsRequests } from './network.js';
@@ -33,11 +34,13 @@ export async function openHarness(
   const timeoutSeconds = timeoutOf(options);
   const aws = await startLocalAws();
   const functions = new Functions(aws, { timeoutSeconds, verbose: options.verbose ?? false, watcher });
-  const undos: (() => void)[] = [];
+  const lateStaging = new LateStaging();
+  const undos = [lateStaging.watch()];
   const stop = async (): Promise<void> => {
     await functions.stop();
     for (const undo of undos.splice(0).reverse()) undo();
     await aws.stop();
+    lateStaging.check();
   };
 
   try {
@@ -62,12 +65,16 @@ export async function openHarness(
         const handler: Handler = (_copy, context) => producer.handler(copyOf(event) as never, context);
         for (;;) {
           const result = await functions.run({ ...producer, handler }, {});
+          lateStaging.check();
           if (result !== 'crashed') return 'error' in result ? Promise.reject(result.error) : result.response;
           // A caller that hears nothing waits out the timeout, and calls again.
           aws.clock.advance(timeoutSeconds * 1000 + 1000);
         }
       },
-      drain: () => drain({ aws, functions, tables, consumers: [...consumers.values()], checkers }),
+      drain: () =>
+        drain({ aws, functions, tables, consumers: [...consumers.values()], checkers }).finally(() =>
+          lateStaging.check(),
+        ),
       put: (table, ...items) => tables.put(table, items),
       items: (table) => tables.items(table),
       published: (name) => publishedTo(named(outlets, 'destination', name)),

@@ -54,6 +54,11 @@ export class Mailbox {
     return this.#sentByTest.size;
   }
 
+  /** The messages from handlers that the consumer has received so far. */
+  get arrivals(): number {
+    return this.#arrived.size;
+  }
+
   async send(body: unknown, { groupId, attributes = {} }: SendOptions): Promise<void> {
     const fifo = isFifo(this.url);
     const { MessageId } = await this.aws.call('sqs', 'SendMessage', {

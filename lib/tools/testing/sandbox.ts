@@ -10,6 +10,8 @@ export interface Sandbox {
   readonly aheadMs: number;
   /** Set by a crash, a timeout or the harness's stop. From then on it reaches nothing. */
   dead: boolean;
+  /** Whether it was the stop that ended it. */
+  outlivedHarness?: boolean;
 }
 
 export const sandboxes = new AsyncLocalStorage<Sandbox | undefined>();

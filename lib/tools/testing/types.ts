@@ -19,6 +19,8 @@ export interface ConsumerOptions {
   readonly batchSize?: number;
   /** Default 8. */
   readonly maxAttempts?: number;
+  /** Default 24 hours. */
+  readonly maxWaitSeconds?: number;
 }
 
 export interface HarnessOptions {
@@ -77,6 +79,6 @@ export interface Harness {
   readonly logs: readonly string[];
   /** The local services, to inject faults or move the clock. */
   readonly aws: LocalAws;
-  /** Closes the services and restores the environment. */
+  /** Closes the services and restores the environment. Like `drain` and `invoke`, it rejects after late staging. */
   stop(): Promise<void>;
 }

@@ -95,10 +95,10 @@ it('creates the store, with its index and its scheduled sweeper', async () => {
 });
 
 describe.each([
-  { name: 'orders', maxReceiveCount: 11, next: 'payments' },
-  { name: 'payments', maxReceiveCount: 83, next: 'receipts', fifo: 'true' },
-  { name: 'receipts', maxReceiveCount: 11 },
-])('the consumer $name', ({ name, maxReceiveCount, next, fifo }) => {
+  { name: 'orders', next: 'payments' },
+  { name: 'payments', next: 'receipts', fifo: 'true' },
+  { name: 'receipts' },
+])('the consumer $name', ({ name, next, fifo }) => {
   const deployed = () => functionWith(({ ONCE_CONSUMER }) => ONCE_CONSUMER === name);
 
   it('has its queues', async () => {
@@ -106,7 +106,10 @@ describe.each([
       [named(name).queueUrl, named(name).deadLetterQueueUrl].map(attributesOf),
     );
     expect(queue.VisibilityTimeout).toBe('180');
-    expect(JSON.parse(queue.RedrivePolicy)).toEqual({ deadLetterTargetArn: deadLetters.QueueArn, maxReceiveCount });
+    expect(JSON.parse(queue.RedrivePolicy)).toEqual({
+      deadLetterTargetArn: deadLetters.QueueArn,
+      maxReceiveCount: 1000,
+    });
     expect(deadLetters.MessageRetentionPeriod).toBe('1209600');
     expect([queue.FifoQueue, deadLetters.FifoQueue]).toEqual([fifo, fifo]);
   });

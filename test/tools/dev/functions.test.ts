@@ -4,6 +4,7 @@ import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { afterEach, expect, test, vi } from 'vitest';
 import { refusingAws } from '../../../lib/tools/dev/isolation.js';
 import { startSchedule } from '../../../lib/tools/dev/schedule.js';
+import { LATE_STAGING_CHANNEL } from '../../../lib/transaction/late-staging.js';
 import { allow, arn, isRunning, lambda, mapping, PATIENTLY, queue, ref, role, runResources } from './support.js';
 
 afterEach(() => {
@@ -29,6 +30,19 @@ test('a function is killed at its timeout, and its message goes round again and 
   expect(dev.bodiesIn('App-Jobs')).toEqual(['job']);
   dev.aws.clock.advance(600_000);
   await expect.poll(() => dev.bodiesIn('App-Dead'), PATIENTLY).toEqual(['job']);
+});
+
+test('late staging is reported as a failure, even after its invocation', async () => {
+  const dev = await runResources({
+    Role: role(),
+    Worker: lambda(`async () => {
+      const channel = require('node:diagnostics_channel').channel('${LATE_STAGING_CHANNEL}');
+      setTimeout(() => channel.publish({ error: new Error('Await it.') }), 10);
+    }`),
+  });
+  await dev.invoke('App-Worker');
+  const error = expect.objectContaining({ name: 'LateStaging', message: 'Await it.' });
+  await expect.poll(() => dev.events, PATIENTLY).toEqual([{ type: 'failed', source: 'App-Worker', error }]);
 });
 
 test('a process is reused after an error, and replaced after a crash', async () => {

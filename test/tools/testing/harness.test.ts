@@ -53,11 +53,11 @@ test.each([false, true])('a dead letter shows its body, attributes and failure (
 
 test('an invocation that throws shows why, until the redrive policy moves its message', async () => {
   const handler = () => Promise.reject(new Error('bad wiring'));
-  const app = await start({ consumers: { work: { handler, maxAttempts: 1 } } });
+  const app = await start({ consumers: { work: { handler } } });
   await app.send('work', { id: 'a' });
 
   const outcomes = await app.drain();
-  expect(outcomes).toHaveLength(4);
+  expect(outcomes).toHaveLength(1000);
   expect(outcomes[0]).toMatchObject({ reason: 'InvocationFailed', error: expect.stringContaining('bad wiring') });
   expect(app.deadLetters('work')).toEqual([{ body: { id: 'a' }, attributes: {} }]);
 });

@@ -12,6 +12,7 @@ export interface Invocation {
 
 export type RuntimeMessage =
   | { readonly type: 'outcome'; readonly outcome: MessageOutcome }
+  | { readonly type: 'late-staging'; readonly message: string }
   /** The answer to loading the handler, and then to each invocation. */
   | { readonly type: 'done'; readonly payload: string }
   | { readonly type: 'error'; readonly name: string; readonly message: string };

@@ -7,6 +7,7 @@ import { pathToFileURL } from 'node:url';
 import type { Handler } from 'aws-lambda';
 import { type MessageOutcome, OUTCOME_CHANNEL } from '../../../consumer/report.js';
 import { toError } from '../../../support/errors.js';
+import { LATE_STAGING_CHANNEL } from '../../../transaction/late-staging.js';
 import { refusingAws } from '../isolation.js';
 import type { Invocation, RuntimeMessage } from './protocol.js';
 
@@ -17,6 +18,7 @@ let handler: Handler;
 Date.now = () => realNow() + clockOffset;
 Object.assign(dns, { lookup: refusingAws(dns.lookup as LookupFunction) });
 subscribe(OUTCOME_CHANNEL, (outcome) => send({ type: 'outcome', outcome: outcome as MessageOutcome }));
+subscribe(LATE_STAGING_CHANNEL, (notice) => send({ type: 'late-staging', message: Object(notice).error.message }));
 process.on('message', (invocation: Invocation) => answer(invoke(invocation)));
 await answer(load(process.env._HANDLER ?? ''));
 
