@@ -1,102 +1,111 @@
 import pLimit from 'p-limit';
-import { type EntryErrors, sendOrSplit } from '../message/batch-call.js';
-import { MAX_BATCH_ENTRIES } from '../message/limits.js';
-import type { OutboxItem, OutgoingMessage } from '../store/items.js';
-import { keepUnsent, markSent } from '../store/outbox.js';
-import type { Store } from '../store/store.js';
-import { type Clients, MAX_REQUESTS } from '../support/clients.js';
+import type { OutboxItem } from '../store/items.js';
+import { isReleased, type OutgoingMessage } from '../store/outgoing-message.js';
+import { MAX_REQUESTS } from '../support/clients.js';
 import { errorText, OnceError, toError } from '../support/errors.js';
-import { chunks, groupBy } from '../support/lists.js';
-import { errorFields, type Logger, log } from '../support/logger.js';
-import { addressOf, isOrdered, maxBytesOf } from './destinations.js';
-import { outgoingBytes } from './outgoing.js';
-import { sendBatch } from './senders.js';
+import { groupBy } from '../support/lists.js';
+import { type BacklogLimits, backlogOf, clearBacklog } from './backlog.js';
+import { Courier, Progress, type Unsent } from './courier.js';
+import { addressOf } from './destinations.js';
+import { saveProgress } from './save-progress.js';
+import type { Outbox } from './settings.js';
 
-export interface Outbox {
-  readonly store: Store;
-  readonly clients: Clients;
-  readonly logger?: Logger;
-  readonly payloadBucket?: string;
+export type { Outbox } from './settings.js';
+
+export interface Dispatched {
+  /** With the timers whose time has not come. */
+  readonly unsent: readonly OutgoingMessage[];
+  readonly failure?: Error;
 }
 
-interface Unsent {
-  readonly pk: string;
-  readonly message: OutgoingMessage;
+interface DispatchOptions extends BacklogLimits {
+  /** A caller or a batch waits for the sends, and the sweeper makes up for those that are given up. */
+  readonly awaited?: boolean;
 }
+
+const AWAITED_PATIENCE_MS = 5000;
+const PATIENCE_MS = 10_000;
 
 /**
- * Sends what these items hold, and writes down what is left of each.
+ * Sends what these items hold, but for timers whose time has not come, and writes down what is left of each.
  * Resolves to the failures by item key; it never rejects.
  */
 export async function dispatch(outbox: Outbox, items: readonly OutboxItem[]): Promise<Map<string, Error>> {
-  const limit = pLimit(MAX_REQUESTS);
-  const sent = new Set<string>();
-  const failures = new Map<string, Error>();
+  const results = await Promise.all(new Dispatcher(outbox).send(items));
+  return new Map(results.flatMap(({ failure }, at) => (failure ? [[(items[at] as OutboxItem).pk, failure]] : [])));
+}
 
-  // Once a whole call has failed, the rest would only wait out the same timeout, and hold up healthy destinations.
-  const outages = new Map<string, string>();
+/** Takes outboxes from their commit to their destinations. One serves a whole batch or sweep. */
+export class Dispatcher {
+  readonly courier: Courier;
+  /** The sends that have not ended, each with its address. */
+  readonly underWay = new Map<Promise<void>, string>();
+  readonly #storeSlots = pLimit(MAX_REQUESTS);
 
-  async function errorsOf(messages: readonly OutgoingMessage[]): Promise<EntryErrors> {
-    const { destination } = messages[0] as OutgoingMessage;
-    const address = addressOf(destination);
-    try {
-      if (!outages.has(address))
-        return await sendOrSplit(messages, (some) => sendBatch(outbox.clients, destination, some));
-    } catch (thrown) {
-      outages.set(address, errorText(toError(thrown)));
-    }
-    return messages.map(() => outages.get(address));
+  constructor(
+    private readonly outbox: Outbox,
+    private readonly options: DispatchOptions = {},
+  ) {
+    this.courier = new Courier(outbox, options.awaited ? AWAITED_PATIENCE_MS : PATIENCE_MS);
   }
 
-  async function send(batch: readonly Unsent[]): Promise<void> {
-    const errors = await limit(() => errorsOf(batch.map(({ message }) => message)));
-    batch.forEach(({ pk, message }, index) => {
-      const error = errors[index];
-      if (error === undefined) sent.add(message.id);
-      else failures.set(pk, new OnceError('SendFailed', `Sending to "${message.destinationName}" failed. ${error}`));
+  /** A promise for each item, which waits for that item's destinations alone and never rejects. */
+  send(items: readonly OutboxItem[]): Promise<Dispatched>[] {
+    const progress = new Progress();
+    const released = items
+      .flatMap(({ pk, outbox }) => outbox.filter(isReleased).map((message) => ({ pk, message })))
+      .sort((a, b) => (a.message.at ?? 0) - (b.message.at ?? 0));
+    const sendings = new Map<OutgoingMessage, Promise<void>>();
+    // By address, since two names may stand for one FIFO queue.
+    for (const unsent of groupBy(released, ({ message }) => addressOf(message.destination))) {
+      const sending = this.#sendToAddress(unsent, progress).finally(() => this.underWay.delete(sending));
+      this.underWay.set(sending, addressOf((unsent[0] as Unsent).message.destination));
+      for (const { message } of unsent) sendings.set(message, sending);
+    }
+    return items.map(async (item) => {
+      await Promise.all(item.outbox.map((message) => sendings.get(message)));
+      const unsent = item.outbox.filter(({ id }) => !progress.sent.has(id));
+      const failure = failureOf(unsent, progress);
+      await this.#save(item, progress, failure);
+      return { unsent, failure };
     });
   }
 
-  async function sendToDestination(unsent: readonly Unsent[]): Promise<void> {
-    const { destination } = (unsent[0] as Unsent).message;
-    // A later entry can overtake a failed one, so each round takes one message of a FIFO group.
-    let lanes = groupBy(unsent, ({ message }) => (isOrdered(destination) ? (message.groupId as string) : message.id));
-    while (lanes.length > 0) {
-      const heads = lanes.map((lane) => lane[0] as Unsent);
-      const batches = chunks(heads, MAX_BATCH_ENTRIES, maxBytesOf(destination), ({ message }) =>
-        outgoingBytes(message),
-      );
-      await Promise.all(batches.map(send));
-      lanes = lanes.map((lane) => restOfLane(lane, sent)).filter((lane) => lane.length > 0);
-    }
+  async #sendToAddress(unsent: readonly Unsent[], progress: Progress): Promise<void> {
+    const ordered = unsent.map(({ message }) => message).filter(({ keepsOrder }) => keepsOrder);
+    await pLimit(MAX_REQUESTS).map(
+      groupBy(ordered, ({ groupId }) => groupId as string),
+      async (group) => {
+        const error = await this.#clearBacklog(backlogOf(group[0] as OutgoingMessage) as string, progress);
+        if (error) for (const { id } of group) progress.errors.set(id, progress.errors.get(id) ?? error);
+      },
+    );
+    const free = unsent.filter(({ message: { id } }) => !progress.sent.has(id) && !progress.errors.has(id));
+    await this.courier.send(free, progress);
   }
 
-  const unsent = items.flatMap(({ pk, outbox }) => outbox.map((message) => ({ pk, message })));
-  await Promise.all(groupBy(unsent, ({ message }) => JSON.stringify(message.destination)).map(sendToDestination));
-  await limit.map(items, (item) => saveProgress(outbox, item, sent, failures.get(item.pk)));
-  return failures;
-}
-
-/** A failure holds back what its own item has for that group. Other items were never ordered behind it. */
-function restOfLane([head, ...rest]: readonly Unsent[], sent: ReadonlySet<string>): Unsent[] {
-  return !head || sent.has(head.message.id) ? rest : rest.filter(({ pk }) => pk !== head.pk);
-}
-
-async function saveProgress(
-  { store, logger }: Outbox,
-  item: OutboxItem,
-  sent: ReadonlySet<string>,
-  failure: Error | undefined,
-): Promise<void> {
-  const unsent = item.outbox.filter(({ id }) => !sent.has(id));
-  try {
-    if (!failure) return await markSent(store, item);
-    const destinations = [...new Set(unsent.map(({ destination }) => addressOf(destination)))];
-    const message = 'Outgoing messages stay in the outbox';
-    log(logger, 'warn', { message, record: item.pk, destinations, ...errorFields(failure) });
-    await keepUnsent(store, item.pk, unsent, failure);
-  } catch (error) {
-    const message = 'Could not note what was sent; the sweeper may send it again under the same ids';
-    log(logger, 'warn', { message, record: item.pk, ...errorFields(toError(error)) });
+  #clearBacklog(backlog: string, progress: Progress): Promise<string | undefined> {
+    return clearBacklog(this.outbox.store, backlog, {
+      ...this.options,
+      send: async ({ pk, outbox }) => {
+        const messages = outbox.filter((message) => backlogOf(message) === backlog && !progress.sent.has(message.id));
+        await this.courier.send(
+          messages.map((message) => ({ pk, message })),
+          progress,
+        );
+        return messages.map(({ id }) => progress.errors.get(id)).find(Boolean);
+      },
+      save: (items) => Promise.all(items.map((item) => this.#save(item, progress))),
+    }).catch((error) => `Its FIFO group's backlog could not be read. ${errorText(toError(error))}`);
   }
+
+  #save(item: OutboxItem, { sent }: Progress, failure?: Error): Promise<void> {
+    return this.#storeSlots(() => saveProgress(this.outbox, item, sent, failure));
+  }
+}
+
+function failureOf(unsent: readonly OutgoingMessage[], { errors }: Progress): Error | undefined {
+  const failed = unsent.find(({ id }) => errors.has(id));
+  const problem = failed && `Sending to "${failed.destinationName}" failed. ${errors.get(failed.id)}`;
+  return problem ? new OnceError('SendFailed', problem) : undefined;
 }

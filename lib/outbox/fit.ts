@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { MAX_ATTRIBUTES } from '../message/attributes.js';
 import { ROOM_FOR_MESSAGES, storedBytes } from '../store/item-size.js';
-import type { OutgoingMessage } from '../store/outgoing-message.js';
+import { isTimer, type OutgoingMessage } from '../store/outgoing-message.js';
 import { sum } from '../support/lists.js';
 import { cannotPublish, outgoingBytes } from './outgoing.js';
 import { asPointer, type PointerMessage, uploadPayload } from './payload-objects.js';
@@ -31,7 +31,9 @@ export async function fitMessages(
   const { clients, payloadBucket } = settings;
   const pointers = new Map<OutgoingMessage, PointerMessage>();
   const pointerOf = (message: OutgoingMessage): PointerMessage | undefined =>
-    payloadBucket && !obstacleToPointer(message) ? asPointer(message, payloadBucket, waiting) : undefined;
+    payloadBucket && !obstacleToPointer(message)
+      ? asPointer(message, payloadBucket, waiting || isTimer(message))
+      : undefined;
 
   for (const message of messages) {
     const bytes = outgoingBytes(message);

@@ -1,3 +1,4 @@
+import { isDate } from 'node:util/types';
 import Big from 'big.js';
 import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../message/attributes.js';
 import { DETAIL_ID_FIELD } from '../message/envelopes.js';
@@ -5,10 +6,11 @@ import { isObject, isPlainObject, parseIfJson, stringifyJson } from '../message/
 import { forbiddenCharacter, messageBytes, sendableJson } from '../message/limits.js';
 import { type ExactValue, isLongNumber, isSafeNumber } from '../message/numbers.js';
 import { MAX_PAYLOAD_BYTES } from '../message/payloads.js';
-import type { Destination, OutgoingMessage } from '../store/items.js';
+import { type Destination, MAX_DELAY_SECONDS, type OutgoingMessage } from '../store/outgoing-message.js';
 import { OnceError, toError } from '../support/errors.js';
 import { invalidSetting } from '../support/settings.js';
-import { type Destinations, isOrdered } from './destinations.js';
+import { isOrdered } from './destinations.js';
+import type { StoreSettings } from './settings.js';
 
 export interface PublishOptions {
   /** Required by a FIFO queue or topic. */
@@ -17,8 +19,11 @@ export interface PublishOptions {
   readonly attributes?: Readonly<Record<string, string | ExactValue | Uint8Array>>;
   /** 0 to 900, on standard queues alone. */
   readonly delaySeconds?: number;
+  /** Sends it at this time, up to a year ahead, and never before. A time in the past sends now. */
+  readonly at?: Date;
 }
 
+const LONGEST_TIMER_MS = 366 * 86_400_000;
 const GROUP_ID = /^[!-~]{1,128}$/;
 const ATTRIBUTE_NAME = /^(?=.{1,256}$)[\w-]+(\.[\w-]+)*$/;
 const RESERVED_ATTRIBUTE = /^(aws|amazon|once)\./i;
@@ -35,7 +40,7 @@ class Unsendable extends Error {
 
 /** Refuses whatever the destination would, while a refusal can still undo the transaction. Its size is for `fit.ts`. */
 export function buildOutgoing(
-  destinations: Destinations,
+  { destinations, keepsOrder }: StoreSettings,
   id: string,
   destinationName: string,
   body: unknown,
@@ -54,7 +59,9 @@ export function buildOutgoing(
     const bytes = Buffer.byteLength(text);
     if (bytes > MAX_PAYLOAD_BYTES)
       throw new Unsendable(`it has ${bytes} bytes, and the limit is 25 MB even through S3`);
-    return { id, destinationName, destination, body: text, attributes, groupId, delaySeconds };
+    const timing = timingOf(options);
+    const order = isOrdered(destination) && timing.at === undefined && { keepsOrder };
+    return { id, destinationName, destination, body: text, attributes, groupId, delaySeconds, ...timing, ...order };
   } catch (error) {
     if (error instanceof Unsendable) throw cannotPublish(destinationName, error.message, error.detail);
     // A cycle's error names fields, and a `toJSON` may throw anything.
@@ -92,9 +99,19 @@ function checkOptions(destination: Destination, { groupId, attributes = {}, dela
   if (delaySeconds === undefined) return;
   if (!('queueUrl' in destination) || isOrdered(destination))
     throw new Unsendable('only a standard queue takes delaySeconds');
-  if (!Number.isInteger(delaySeconds) || delaySeconds < 0 || delaySeconds > 900) {
-    throw new Unsendable('delaySeconds must be a whole number from 0 to 900');
+  if (!Number.isInteger(delaySeconds) || delaySeconds < 0 || delaySeconds > MAX_DELAY_SECONDS) {
+    throw new Unsendable('delaySeconds must be a whole number from 0 to 900; for longer, use `at`');
   }
+}
+
+function timingOf({ at, delaySeconds }: PublishOptions): Pick<OutgoingMessage, 'at' | 'newTrace'> {
+  if (at === undefined) return {};
+  // A number could be seconds or milliseconds, and a text could be in any time zone.
+  if (!isDate(at) || Number.isNaN(at.getTime())) throw new Unsendable('`at` must be a valid Date');
+  if (delaySeconds !== undefined) throw new Unsendable('it has both `at` and delaySeconds');
+  const aheadMs = at.getTime() - Date.now();
+  if (aheadMs > LONGEST_TIMER_MS) throw new Unsendable('`at` is more than a year ahead');
+  return { at: aheadMs > 0 ? at.getTime() : undefined, newTrace: true };
 }
 
 function toText(body: unknown): string {

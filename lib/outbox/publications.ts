@@ -15,7 +15,7 @@ export class Publications {
 
   add(destination: string, body: unknown, options: PublishOptions): void {
     const id = outgoingId(this.settings.store.tableName, this.pk, this.#messages.length);
-    this.#messages.push(buildOutgoing(this.settings.destinations, id, destination, body, options));
+    this.#messages.push(buildOutgoing(this.settings, id, destination, body, options));
   }
 
   /** Resolves to the outbox that may be committed, in an item that holds `reservedBytes` of something else. */

@@ -1,26 +1,24 @@
-import pLimit from 'p-limit';
 import { MAX_BATCH_ENTRIES } from '../message/limits.js';
 import type { OutboxItem } from '../store/items.js';
-import { dispatch, type Outbox } from './dispatch.js';
+import { isReleased, isTimer } from '../store/outgoing-message.js';
+import { type Dispatched, Dispatcher } from './dispatch.js';
+import type { Outbox } from './settings.js';
 
 interface Buffered {
   readonly item: OutboxItem;
-  resolve(failure: Error | undefined): void;
+  resolve(dispatched: Promise<Dispatched>): void;
 }
 
 const LINGER_MS = 20;
 // Well short of the time after which the sweeper would send them too.
 const LONG_LINGER_MS = 10_000;
-// Each dispatch of ten items ends in ten writes at once.
-const MAX_DISPATCHES = 5;
 
 /** Gathers the outboxes of a batch's commits, so that ten share a send call. */
 export class SendBuffer {
-  readonly #outbox: Outbox;
+  readonly #dispatcher: Dispatcher;
   readonly #full: number;
   readonly #awaited: boolean;
-  readonly #limit = pLimit(MAX_DISPATCHES);
-  readonly #dispatches: Promise<void>[] = [];
+  readonly #dispatches: Promise<unknown>[] = [];
   #buffered: Buffered[] = [];
   #timer: NodeJS.Timeout | undefined;
 
@@ -29,24 +27,31 @@ export class SendBuffer {
    * moment. If not, only the first does; later ones wait longer for company, or for the end of the invocation.
    */
   constructor(outbox: Outbox, lanes: number, awaited: boolean) {
-    this.#outbox = outbox;
+    this.#dispatcher = new Dispatcher(outbox, { awaited: true });
     this.#full = Math.min(lanes, MAX_BATCH_ENTRIES);
     this.#awaited = awaited;
   }
 
-  /** Resolves to the failure, if some of the item's messages are still unsent. */
-  send(item: OutboxItem): Promise<Error | undefined> {
-    if (item.outbox.length === 0) return Promise.resolve(undefined);
-    return new Promise((resolve) => {
-      const lingerMs = this.#awaited || this.#dispatches.length === 0 ? LINGER_MS : LONG_LINGER_MS;
-      if (this.#buffered.push({ item, resolve }) >= this.#full) this.#flush();
-      else this.#timer ??= setTimeout(() => this.#flush(), lingerMs);
-    });
+  /** Resolves to the failure, if some of the item's messages are still unsent. Timers are neither awaited nor counted. */
+  async send(item: OutboxItem): Promise<Error | undefined> {
+    if (!item.outbox.some(isReleased)) return undefined;
+    const sending = this.#buffer(item);
+    if (item.outbox.every(isTimer)) return undefined;
+    const { unsent, failure } = await sending;
+    return unsent.every(isTimer) ? undefined : failure;
   }
 
   async drain(): Promise<void> {
     this.#flush();
     await Promise.all(this.#dispatches);
+  }
+
+  #buffer(item: OutboxItem): Promise<Dispatched> {
+    return new Promise((resolve) => {
+      const lingerMs = this.#awaited || this.#dispatches.length === 0 ? LINGER_MS : LONG_LINGER_MS;
+      if (this.#buffered.push({ item, resolve }) >= this.#full) this.#flush();
+      else this.#timer ??= setTimeout(() => this.#flush(), lingerMs);
+    });
   }
 
   #flush(): void {
@@ -55,14 +60,8 @@ export class SendBuffer {
     const batch = this.#buffered;
     this.#buffered = [];
     if (batch.length === 0) return;
-    this.#dispatches.push(
-      this.#limit(async () => {
-        const failures = await dispatch(
-          this.#outbox,
-          batch.map(({ item }) => item),
-        );
-        for (const { item, resolve } of batch) resolve(failures.get(item.pk));
-      }),
-    );
+    const sendings = this.#dispatcher.send(batch.map(({ item }) => item));
+    for (const [at, sending] of sendings.entries()) batch[at]?.resolve(sending);
+    this.#dispatches.push(Promise.all(sendings));
   }
 }

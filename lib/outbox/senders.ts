@@ -1,38 +1,90 @@
-import type { EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { randomBytes } from 'node:crypto';
 import { SendMessageBatchCommand, type SendMessageBatchRequestEntry } from '@aws-sdk/client-sqs';
 import { toSdkAttributes } from '../message/attributes.js';
 import { type EntryErrors, entryErrors, UNCONFIRMED } from '../message/batch-call.js';
 import type { Destination, OutgoingMessage } from '../store/items.js';
 import { type Clients, defaultEventBridge, defaultSns, defaultSqs } from '../support/clients.js';
+import { assertBusExists } from './bus-lookup.js';
 import { isOrdered } from './destinations.js';
 import { attributesToSend } from './outgoing.js';
 
-const BUS_TRUSTED_MS = 60_000;
-const busesSeen = new WeakMap<EventBridgeClient, Map<string, number>>();
+type Bus = Extract<Destination, { eventBusName: string }>;
 
-/** One call. The SNS and EventBridge clients are loaded on first use, so that other handlers start faster. */
-export async function sendBatch(
+/** One call, to one address. The SNS and EventBridge clients are loaded on first use, so that other handlers start faster. */
+export function sendBatch(
   clients: Clients,
-  destination: Destination,
   messages: readonly OutgoingMessage[],
+  abortSignal: AbortSignal,
 ): Promise<EntryErrors> {
-  if ('eventBusName' in destination) return putEvents(clients, destination, messages);
-  if ('queueUrl' in destination) {
-    const Entries = messages.map((message, index) => ({
-      ...entry(message, index),
-      MessageBody: message.body,
-      DelaySeconds: message.delaySeconds,
-    }));
-    const command = new SendMessageBatchCommand({ QueueUrl: destination.queueUrl, Entries });
-    return entryErrors(messages, await (clients.sqs ?? defaultSqs()).send(command));
-  }
+  const { destination } = messages[0] as OutgoingMessage;
+  if ('queueUrl' in destination) return sendToQueue(clients, destination.queueUrl, messages, abortSignal);
+  if ('topicArn' in destination) return sendToTopic(clients, destination.topicArn, messages, abortSignal);
+  return sendToBus(clients, destination.eventBusName, messages, abortSignal);
+}
+
+async function sendToQueue(
+  clients: Clients,
+  QueueUrl: string,
+  messages: readonly OutgoingMessage[],
+  abortSignal: AbortSignal,
+): Promise<EntryErrors> {
+  const Entries = messages.map((message, index) => ({
+    ...entry(message, index),
+    MessageBody: message.body,
+    DelaySeconds: delayOf(message),
+    MessageSystemAttributes: message.newTrace && { AWSTraceHeader: { DataType: 'String', StringValue: newTrace() } },
+  }));
+  const command = new SendMessageBatchCommand({ QueueUrl, Entries });
+  return entryErrors(messages, await (clients.sqs ?? defaultSqs()).send(command, { abortSignal }));
+}
+
+async function sendToTopic(
+  clients: Clients,
+  TopicArn: string,
+  messages: readonly OutgoingMessage[],
+  abortSignal: AbortSignal,
+): Promise<EntryErrors> {
   const { PublishBatchCommand } = await import('@aws-sdk/client-sns');
   const PublishBatchRequestEntries = messages.map((message, index) => ({
     ...entry(message, index),
     Message: message.body,
   }));
-  const command = new PublishBatchCommand({ TopicArn: destination.topicArn, PublishBatchRequestEntries });
-  return entryErrors(messages, await (clients.sns ?? (await defaultSns())).send(command));
+  const command = new PublishBatchCommand({ TopicArn, PublishBatchRequestEntries });
+  if (messages.some((message) => message.newTrace)) {
+    // SNS takes a trace only from the request's header. The SDK leaves one that is set before it looks.
+    command.middlewareStack.add(
+      (next) => (args) => {
+        (args.request as { headers: Record<string, string> }).headers['X-Amzn-Trace-Id'] = newTrace();
+        return next(args);
+      },
+      { step: 'build', priority: 'high' },
+    );
+  }
+  return entryErrors(messages, await (clients.sns ?? (await defaultSns())).send(command, { abortSignal }));
+}
+
+async function sendToBus(
+  clients: Clients,
+  EventBusName: string,
+  messages: readonly OutgoingMessage[],
+  abortSignal: AbortSignal,
+): Promise<EntryErrors> {
+  const { PutEventsCommand } = await import('@aws-sdk/client-eventbridge');
+  const client = clients.eventBridge ?? (await defaultEventBridge());
+  await assertBusExists(client, EventBusName);
+  const events = messages.map((message) => ({
+    EventBusName,
+    Source: (message.destination as Bus).source,
+    DetailType: (message.destination as Bus).detailType,
+    Detail: message.body,
+    TraceHeader: message.newTrace && newTrace(),
+  }));
+  const { Entries = [] } = await client.send(new PutEventsCommand({ Entries: events }), { abortSignal });
+  return messages.map((_, index) => {
+    const { EventId, ErrorCode, ErrorMessage } = Entries[index] ?? {};
+    if (ErrorCode) return `${ErrorCode}: ${ErrorMessage}`;
+    return EventId ? undefined : UNCONFIRMED;
+  });
 }
 
 function entry(message: OutgoingMessage, index: number): Omit<SendMessageBatchRequestEntry, 'MessageBody'> {
@@ -44,26 +96,13 @@ function entry(message: OutgoingMessage, index: number): Omit<SendMessageBatchRe
   };
 }
 
-async function putEvents(
-  clients: Clients,
-  { eventBusName, source, detailType }: Extract<Destination, { eventBusName: string }>,
-  messages: readonly OutgoingMessage[],
-): Promise<EntryErrors> {
-  const { DescribeEventBusCommand, PutEventsCommand } = await import('@aws-sdk/client-eventbridge');
-  const client = clients.eventBridge ?? (await defaultEventBridge());
-  // EventBridge answers 200 for a bus that does not exist, and drops the events.
-  const seen = busesSeen.get(client) ?? new Map<string, number>();
-  if (Date.now() - (seen.get(eventBusName) ?? Number.NEGATIVE_INFINITY) > BUS_TRUSTED_MS) {
-    await client.send(new DescribeEventBusCommand({ Name: eventBusName }));
-    busesSeen.set(client, seen.set(eventBusName, Date.now()));
-  }
-  const shared = { EventBusName: eventBusName, Source: source, DetailType: detailType };
-  const { Entries = [] } = await client.send(
-    new PutEventsCommand({ Entries: messages.map(({ body }) => ({ ...shared, Detail: body })) }),
-  );
-  return messages.map((_, index) => {
-    const { EventId, ErrorCode, ErrorMessage } = Entries[index] ?? {};
-    if (ErrorCode) return `${ErrorCode}: ${ErrorMessage}`;
-    return EventId ? undefined : UNCONFIRMED;
-  });
+/** A standard queue waits out the rest of a timer. Rounding up keeps it from being early. */
+function delayOf({ at, delaySeconds, destination }: OutgoingMessage): number | undefined {
+  if (at === undefined || isOrdered(destination)) return delaySeconds;
+  return Math.max(0, Math.ceil((at - Date.now()) / 1000));
+}
+
+/** An X-Ray header without the `Lineage` field, in which Lambda's loop detection counts invocations. */
+function newTrace(): string {
+  return `Root=1-${Math.floor(Date.now() / 1000).toString(16)}-${randomBytes(12).toString('hex')}`;
 }

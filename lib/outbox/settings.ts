@@ -6,7 +6,6 @@ import type { Logger } from '../support/logger.js';
 import { environment, invalidSetting, positiveInteger, requiredText } from '../support/settings.js';
 import { VARIABLES } from '../support/variables.js';
 import { type Destinations, resolveDestinations } from './destinations.js';
-import type { Outbox } from './dispatch.js';
 
 /** The options that consumers and producers share. */
 export interface StoreOptions extends Clients {
@@ -22,9 +21,19 @@ export interface StoreOptions extends Clients {
   readonly logger?: Logger;
 }
 
+/** What it takes to send stored messages. */
+export interface Outbox {
+  readonly store: Store;
+  readonly clients: Clients;
+  readonly logger?: Logger;
+  readonly payloadBucket?: string;
+}
+
 export interface StoreSettings extends Outbox {
   readonly retentionSeconds: number;
   readonly destinations: Destinations;
+  /** Set for a producer, which keeps FIFO order through backlogs. A consumer keeps it by holding its own group. */
+  readonly keepsOrder?: true;
 }
 
 export function resolveStoreSettings(options: StoreOptions): StoreSettings {

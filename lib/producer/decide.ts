@@ -1,4 +1,5 @@
-import { dispatch, type Outbox } from '../outbox/dispatch.js';
+import { sendInOrder } from '../outbox/send-in-order.js';
+import type { Outbox } from '../outbox/settings.js';
 import { commitHalf, rollBackHalf } from '../store/half.js';
 import type { HalfItem } from '../store/items.js';
 import { OnceError, toError } from '../support/errors.js';
@@ -18,7 +19,7 @@ export async function recordDecision(
 ): Promise<boolean> {
   if (decision === 'commit') {
     const committed = await commitHalf(outbox.store, item);
-    if (committed.kind === 'outbox') await dispatch(outbox, [committed]);
+    if (committed.kind === 'outbox') await sendInOrder(outbox, committed);
     return true;
   }
   const state = await rollBackHalf(outbox.store, item);
@@ -43,6 +44,7 @@ export async function decide(
     return { recorded: await recordDecision(settings, item, decision) };
   } catch (thrown) {
     const error = toError(thrown);
+    if (error.name === 'SendFailed') return { recorded: true, error };
     if (isContradiction(error)) {
       report(settings, item, 'error', 'Contradiction: a rollback came after the commit', error);
       emitMetrics({ Producer: settings.name, Store: settings.store.tableName }, { Contradictions: 1 });

@@ -1,9 +1,9 @@
 import { differences, digest, digestOfAttributes, digestOfValue } from '../message/fingerprint.js';
 import { parseJson } from '../message/json.js';
 import type { ExactValue } from '../message/numbers.js';
-import { dispatch } from '../outbox/dispatch.js';
 import { fitMessages } from '../outbox/fit.js';
 import { buildOutgoing, type PublishOptions } from '../outbox/outgoing.js';
+import { sendInOrder } from '../outbox/send-in-order.js';
 import { type HalfKeyItem, prepareHalf } from '../store/half.js';
 import { encodeWithinLimit } from '../store/item-size.js';
 import { type HalfItem, type OutgoingMessage, writtenNow } from '../store/items.js';
@@ -13,7 +13,7 @@ import { decide, isContradiction, report } from './decide.js';
 import { ask, type Decision, type TransactionListener } from './listener.js';
 import { checkListener, idText, type ProducerSettings } from './settings.js';
 
-export interface HalfMessage<Body = unknown> extends Omit<PublishOptions, 'delaySeconds'> {
+export interface HalfMessage<Body = unknown> extends Omit<PublishOptions, 'delaySeconds' | 'at'> {
   /** Names the local transaction. The same id never makes a second message. */
   readonly id: string | ExactValue;
   readonly destination: string;
@@ -56,21 +56,24 @@ export async function sendInTransaction<Body, Arg>(
     return { decision, recorded: false, ...(error && { error }) };
   }
   const result = await decide(settings, item, decision);
-  if (result.error && isContradiction(result.error)) throw result.error;
+  if (result.error && (result.recorded || isContradiction(result.error))) throw result.error;
   return { decision, ...result };
 }
 
 /** The message with its whole body, which the item may hold only a pointer to. */
-function buildHalf(
-  { store, name, destinations }: ProducerSettings,
-  given: HalfMessage,
-): { pk: string; half: HalfItem['half'] } {
-  if (Reflect.get(given, 'delaySeconds') !== undefined) {
-    throw new OnceError('InvalidTransaction', 'A half message takes no delaySeconds.');
+function buildHalf(settings: ProducerSettings, given: HalfMessage): { pk: string; half: HalfItem['half'] } {
+  if (['delaySeconds', 'at'].some((option) => Reflect.get(given, option) !== undefined)) {
+    throw new OnceError('InvalidTransaction', 'A half message takes no delaySeconds and no `at`.');
   }
   const id = idText(given.id);
-  const pk = recordKey('half', name, id);
-  const message = buildOutgoing(destinations, outgoingId(store.tableName, pk, 0), given.destination, given.body, given);
+  const pk = recordKey('half', settings.name, id);
+  const message = buildOutgoing(
+    settings,
+    outgoingId(settings.store.tableName, pk, 0),
+    given.destination,
+    given.body,
+    given,
+  );
   return { pk, half: { id, json: typeof given.body !== 'string', message } };
 }
 
@@ -110,6 +113,6 @@ async function alreadyTaken(settings: ProducerSettings, item: HalfItem): Promise
       `The id ${item.half.id} already has another ${difference}. Use a new id for a new message.`,
     );
   }
-  if (stored.kind === 'outbox') await dispatch(settings, [stored]);
+  if (stored.kind === 'outbox') await sendInOrder(settings, stored);
   return { decision: 'commit', recorded: true };
 }

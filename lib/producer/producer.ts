@@ -1,5 +1,5 @@
 import type { ExactValue } from '../message/numbers.js';
-import { dispatch } from '../outbox/dispatch.js';
+import { sendInOrder } from '../outbox/send-in-order.js';
 import type { CommittedItem } from '../store/items.js';
 import { recordKey } from '../store/keys.js';
 import { Deadline } from '../support/time.js';
@@ -51,7 +51,7 @@ async function runTransaction(
     const { status, stored }: Transacted = known
       ? { status: 'duplicate', stored: known }
       : await transact(workspace, { pk, retentionSeconds }, stage);
-    if (stored.kind === 'outbox') await dispatch(settings, [stored]);
+    if (stored.kind === 'outbox') await sendInOrder(settings, stored);
     return status;
   } finally {
     workspace.close({ reportLate: true });

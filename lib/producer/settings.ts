@@ -41,6 +41,7 @@ export function producerSettings(options: ProducerOptions & CheckBackLimits): ()
   return () => ({
     ...resolveStoreSettings(options),
     name: resolveName(options.name, 'name', VARIABLES.producer),
+    keepsOrder: true,
     callbackTimeoutMs,
     firstCheckMs,
   });

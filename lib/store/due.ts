@@ -19,10 +19,12 @@ export interface DueWork<T extends DueItem> {
   readonly concurrency: number;
   /** How many items one run may take. Default: as many as there is time for. */
   readonly most?: number;
+  /** An item that it does not want is left as it is, and stays due. Default: it wants all. */
+  wants?(item: T): boolean;
   /** When the item is due again, unless `act` finishes it. */
   nextTurnInMs(item: T): number;
-  /** `claimed` are those of `due` that no rival worker took first. */
-  act(claimed: readonly T[], due: readonly T[]): Promise<void>;
+  /** `claimed` are the items of a group that no rival worker took first. */
+  act(claimed: readonly T[]): Promise<void>;
   /** Hears of an item that could not be read, claimed or acted on. The others go on. */
   onError(error: Error): void;
 }
@@ -48,13 +50,16 @@ export async function workOnDue<T extends DueItem>(
       claim(store, item, work.nextTurnInMs(item)).catch(noteError),
     );
     const claimed = due.filter((_, at) => claims[at]);
-    await work.act(claimed, due).catch(noteError);
+    await work.act(claimed).catch(noteError);
   }
 
   await untilDeadline(context, async (stop) => {
     let room = work.most ?? Number.POSITIVE_INFINITY;
     for await (const page of duePages<T>(store, allShards(work.queue), noteError)) {
-      const due = page.toSorted((a, b) => a.dueAt - b.dueAt).slice(0, room);
+      const due = page
+        .filter((item) => work.wants?.(item) ?? true)
+        .sort((a, b) => a.dueAt - b.dueAt)
+        .slice(0, room);
       room -= due.length;
       await pLimit(work.concurrency).map(chunks(due, work.groupSize), (group) =>
         stop.passed ? undefined : workOnGroup(group),
@@ -82,7 +87,6 @@ async function* duePages<T extends DueItem>(
   const now = Date.now();
   let cursors: Cursor[] = shards.map((shard) => ({ shard }));
   while (cursors.length > 0) {
-    const Limit = Math.floor(MAX_KEYS_PER_READ / cursors.length);
     const pages = await Promise.all(
       cursors.map(async ({ shard, after }) => {
         const { Items = [], LastEvaluatedKey } = await store.dynamodb.send(
@@ -92,23 +96,25 @@ async function* duePages<T extends DueItem>(
             KeyConditionExpression: 'dueShard = :shard AND dueAt <= :now',
             ExpressionAttributeValues: encodeValues({ ':shard': shard, ':now': now }),
             ExclusiveStartKey: after,
-            Limit,
+            Limit: MAX_KEYS_PER_READ,
           }),
         );
-        return { shard, after: LastEvaluatedKey, pks: Items.map((item) => item.pk?.S as string) };
+        return { shard, after: LastEvaluatedKey, Items };
       }),
     );
     cursors = pages.filter(({ after }) => after);
-    const items = await store.readMany([...new Set(pages.flatMap(({ pks }) => pks))]);
-    yield [...items.values()].flatMap((item) => {
-      try {
-        const stored = decodeItem<T>(item);
-        return shards.includes(stored.dueShard) && stored.dueAt <= now ? [stored] : [];
-      } catch (error) {
-        onUnreadable(error);
-        return [];
-      }
-    });
+    const entries = pages.flatMap(({ Items }) => Items).sort((a, b) => Number(a.dueAt?.N) - Number(b.dueAt?.N));
+    for (const pks of chunks(new Set(entries.map(({ pk }) => pk?.S as string)), MAX_KEYS_PER_READ)) {
+      yield [...(await store.readMany(pks)).values()].flatMap((item) => {
+        try {
+          const stored = decodeItem<T>(item);
+          return shards.includes(stored.dueShard) && stored.dueAt <= now ? [stored] : [];
+        } catch (error) {
+          onUnreadable(error);
+          return [];
+        }
+      });
+    }
   }
 }
 

@@ -5,7 +5,7 @@ import type { Fingerprinted, FingerprintParts } from '../message/fingerprint.js'
 
 import { OnceError } from '../support/errors.js';
 import { OUTBOX_QUEUE, shardOf } from './keys.js';
-import type { OutgoingMessage } from './outgoing-message.js';
+import { dueTimeOf, isTimer, type OutgoingMessage } from './outgoing-message.js';
 
 export type { Destination, OutgoingMessage } from './outgoing-message.js';
 
@@ -68,6 +68,24 @@ export interface HalfItem extends Written, Due {
   readonly state: 'prepared' | 'parked';
   readonly half: Half;
   readonly checks?: number;
+}
+
+/** The line of outboxes that wait for one FIFO group. It is the places after `passed`, up to `last`. */
+export interface BacklogItem {
+  readonly kind: 'backlog';
+  readonly pk: string;
+  readonly passed: number;
+  readonly last: number;
+  readonly expiresAt: number;
+}
+
+/** One place in a backlog. */
+export interface PlaceItem {
+  readonly kind: 'place';
+  readonly pk: string;
+  /** The key of the outbox, or null if the place was closed before anyone filled it. */
+  readonly record: string | null;
+  readonly expiresAt: number;
 }
 
 /** It keeps its message, for a commit that comes late. */
@@ -146,7 +164,8 @@ export interface HealthItem {
 }
 
 export type CommittedItem = DedupItem | OutboxItem;
-export type StoreItem = CommittedItem | HalfItem | RolledBackItem | AttemptsItem | HealthItem | ProgressItem;
+export type StoreItem =
+  CommittedItem | HalfItem | RolledBackItem | BacklogItem | PlaceItem | AttemptsItem | HealthItem | ProgressItem;
 
 // The table holds these counts in one attribute, `tries`.
 const COUNT_NAMES: Partial<Record<StoreItem['kind'], string>> = {
@@ -173,7 +192,7 @@ export function committedItem(identity: Identity, outbox: readonly OutgoingMessa
   const written = writtenNow(identity, writeId);
   if (outbox.length === 0) return { kind: 'dedup', expiresAt: expiry(written.retentionSeconds), ...written };
   const dueShard = shardOf(OUTBOX_QUEUE, written.pk);
-  return { kind: 'outbox', outbox, dueShard, dueAt: written.createdAt + OVERDUE_AFTER_MS, ...written };
+  return { kind: 'outbox', outbox, dueShard, dueAt: dueTimeOf(outbox, OVERDUE_AFTER_MS), ...written };
 }
 
 export function messagesOf(stored: OutboxItem | HalfItem): readonly OutgoingMessage[] {
@@ -191,11 +210,12 @@ export function encodeItem(stored: StoreItem): Item {
   return encodeValues({ ...stored, v: versionOf(stored), kind: undefined, ...count });
 }
 
+/** Version 1 would send a timer early, overtake a backlog, or show a listener the pointer in place of the body. */
 function versionOf(stored: StoreItem): number {
-  // Version 1 would take it for a commit.
-  if (stored.kind === 'progress') return NEWEST_FORMAT_VERSION;
-  // Version 1 would show a listener the pointer in place of the body.
-  return stored.kind === 'half' && stored.half.message.payload ? NEWEST_FORMAT_VERSION : FORMAT_VERSION;
+  if (stored.kind !== 'outbox' && stored.kind !== 'half') return FORMAT_VERSION;
+  const isNew = (message: OutgoingMessage): unknown =>
+    isTimer(message) || message.keepsOrder || (stored.kind === 'half' && message.payload);
+  return messagesOf(stored).some(isNew) ? NEWEST_FORMAT_VERSION : FORMAT_VERSION;
 }
 
 /** The caller knows from the key which kinds it can be. */
@@ -216,6 +236,8 @@ function kindOf({ pk, half, state, outbox, steps }: Item): StoreItem['kind'] {
   if (pk?.S?.startsWith('attempts')) return 'attempts';
   if (pk?.S?.startsWith('health#')) return 'health';
   if (steps) return 'progress';
+  if (pk?.S?.startsWith('backlog#')) return 'backlog';
+  if (pk?.S?.startsWith('place#')) return 'place';
   if (half) return state?.S === 'rolled-back' ? 'rolled-back' : 'half';
   return outbox ? 'outbox' : 'dedup';
 }

@@ -1,28 +1,37 @@
 import { clip, errorText } from '../support/errors.js';
-import { expiry, type OutboxItem, type OutgoingMessage } from './items.js';
+import { expiry, FORMAT_VERSION, type OutboxItem } from './items.js';
+import { isTimer, type OutgoingMessage, releaseTimeOf } from './outgoing-message.js';
 import type { Store } from './store.js';
 
-// A rival sender may have finished the item, and it must not come back to life.
-const STILL_UNSENT = 'attribute_exists(#outbox)';
-
-/** Only now does the item get its expiry. */
+/** Only now does the item get its expiry. Any release can read what is left of it. */
 export async function markSent(store: Store, item: OutboxItem): Promise<void> {
   await store.update(item.pk, {
-    update: 'SET #expiresAt = :expiresAt REMOVE #outbox, #dueShard, #dueAt, #tries, #lastError',
-    condition: STILL_UNSENT,
-    values: { ':expiresAt': expiry(item.retentionSeconds) },
+    update: 'SET #v = :v, #expiresAt = :expiresAt REMOVE #outbox, #dueShard, #dueAt, #tries, #lastError',
+    condition: 'attribute_exists(#outbox)',
+    values: { ':v': FORMAT_VERSION, ':expiresAt': expiry(item.retentionSeconds) },
   });
 }
 
+/** Resolves to false if a rival has sent some of the item since it was read. Those must not come back to life. */
 export async function keepUnsent(
   store: Store,
-  pk: string,
+  item: OutboxItem,
   unsent: readonly OutgoingMessage[],
-  error: Error,
-): Promise<void> {
-  await store.update(pk, {
-    update: 'SET #outbox = :unsent, #lastError = :error',
-    condition: STILL_UNSENT,
-    values: { ':unsent': unsent, ':error': clip(errorText(error), 300) },
+  error: Error | undefined,
+): Promise<boolean> {
+  const { also, values } = nextTurn(unsent, error);
+  const written = await store.update(item.pk, {
+    update: `SET #outbox = :unsent${also}`,
+    condition: 'size(#outbox) = :seen',
+    values: { ':unsent': unsent, ':seen': item.outbox.length, ...values },
   });
+  return written !== false;
+}
+
+/** After a failure the item keeps the turn that its commit or its claim gave it. With only timers left, it rests. */
+function nextTurn(unsent: readonly OutgoingMessage[], error: Error | undefined): { also: string; values?: object } {
+  if (error) return { also: ', #lastError = :error', values: { ':error': clip(errorText(error), 300) } };
+  if (!unsent.every(isTimer)) return { also: '' };
+  const dueAt = Math.min(...unsent.map(releaseTimeOf));
+  return { also: ', #dueAt = :dueAt REMOVE #tries, #lastError', values: { ':dueAt': dueAt } };
 }

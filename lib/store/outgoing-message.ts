@@ -1,4 +1,5 @@
 import type { Attribute } from '../message/attributes.js';
+import { isFifo } from '../message/limits.js';
 import type { Pointer } from '../message/payloads.js';
 
 /** Where `tx.publish` sends. `maxBytes` is the destination's own size limit, which then need not be looked up. */
@@ -24,4 +25,32 @@ export interface OutgoingMessage {
   readonly delaySeconds?: number;
   /** Set if `body` is a pointer to this object. */
   readonly payload?: StoredPayload;
+  /** A timer's time, in epoch milliseconds. A time that had passed when it was published is left out. */
+  readonly at?: number;
+  /** It starts a trace of its own, and with that a new count for Lambda's loop detection. */
+  readonly newTrace?: true;
+  /** A producer's message to a FIFO group, which must not overtake that group's backlog. */
+  readonly keepsOrder?: true;
+}
+
+export const MAX_DELAY_SECONDS = 900;
+
+export function isTimer({ at }: OutgoingMessage): boolean {
+  return at !== undefined;
+}
+
+/** When a message may go to its destination. A standard queue takes a timer ahead of time, and hides it until then. */
+export function releaseTimeOf({ at, destination }: OutgoingMessage): number {
+  if (at === undefined) return 0;
+  return 'queueUrl' in destination && !isFifo(destination.queueUrl) ? at - MAX_DELAY_SECONDS * 1000 : at;
+}
+
+export function isReleased(message: OutgoingMessage): boolean {
+  return releaseTimeOf(message) <= Date.now();
+}
+
+/** When the sweeper should next take an outbox that is about to be sent: for a retry, or for its next timer. */
+export function dueTimeOf(outbox: readonly OutgoingMessage[], retryInMs: number): number {
+  const now = Date.now();
+  return Math.min(...outbox.map(releaseTimeOf).map((time) => (time > now ? time : now + retryInMs)));
 }

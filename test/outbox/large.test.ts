@@ -3,6 +3,7 @@ import { checkBackHandler, createProducer } from 'sqs-once';
 import { describe, expect, test, vi } from 'vitest';
 import { createWorld, denied, lambdaContext } from '../support/world.js';
 
+const DAY = 86_400;
 const text = (bytes, letter = 'x') => letter.repeat(bytes);
 const attributes = (count) => Object.fromEntries([...'abcdefghi'].slice(0, count).map((name) => [name, 'x']));
 
@@ -142,6 +143,37 @@ describe("a destination's own limit", () => {
     expect(world.sent('GetQueueAttributes')).toHaveLength(1);
   });
 
+  test('is learned from a refusal if the queue will not tell, and the refused message goes through S3', async () => {
+    const { world, publish, received, smallUrl } = await setUp();
+    world.fault('GetQueueAttributes', denied);
+    const bodies = [text(300_000, 'a'), text(300_000, 'b')];
+    for (const body of bodies) await publish('small', body);
+    expect(await received(smallUrl)).toEqual(bodies);
+    expect(world.sent('SendMessageBatch').map(({ Entries }) => Entries[0].MessageBody[0])).toEqual(['a', '[', '[']);
+  });
+
+  test('no longer holds a stuck message once the sweeper has a bucket', async () => {
+    const { world, publish, received, smallUrl } = await setUp({ payloadBucket: undefined });
+    world.fault('GetQueueAttributes', denied);
+    await publish('small', text(300_000), { attributes: attributes(9) });
+    expect(await world.scan('store')).toMatchObject([{ lastError: expect.stringContaining('`payloads: true`') }]);
+
+    vi.stubEnv('ONCE_PAYLOAD_BUCKET', 'payloads');
+    world.skip(31);
+    expect(await world.sweep()).toMatchObject({ sent: 1, failed: 0 });
+    expect(await received(smallUrl)).toEqual([text(300_000)]);
+  });
+
+  test("is a topic's own, where that has been raised", async () => {
+    const { world, options } = await setUp({ payloadBucket: undefined });
+    const Attributes = { MaximumMessageSize: '1048576' };
+    const { TopicArn: topicArn } = await world.aws.call('sns', 'CreateTopic', { Name: 'wide', Attributes });
+    await createProducer({ ...options, destinations: { wide: { topicArn } } }).transaction(1, (tx) =>
+      tx.publish('wide', text(300_000)),
+    );
+    expect(await world.scan('store')).toMatchObject([{ expiresAt: expect.any(Number) }]);
+  });
+
   test("is a topic's default if the topic will not tell", async () => {
     const { world, publish } = await setUp();
     world.fault('GetTopicAttributes', denied);
@@ -149,4 +181,29 @@ describe("a destination's own limit", () => {
     expect(world.sent('GetTopicAttributes')).toHaveLength(1);
     expect(world.sent('PublishBatch')[0].PublishBatchRequestEntries[0].Message).toContain('PayloadS3Pointer');
   });
+});
+
+test('the object of a message that stays unsent is renewed each day, and as it is sent', async () => {
+  const { world, publish, received } = await setUp();
+  const heal = world.fault('SendMessageBatch', denied);
+  await publish('out', text(2e6));
+  const renewals = [];
+  for (const seconds of [3600, DAY, 3600, 20 * DAY, 2 * DAY]) {
+    if (renewals.length === 4) heal();
+    world.skip(seconds);
+    await world.sweep();
+    renewals.push(world.sent('CopyObject').length);
+  }
+  expect(renewals).toEqual([0, 1, 1, 2, 3]);
+  expect(world.logs().filter(({ level }) => level === 'ERROR')).toEqual([]);
+  expect(await received()).toEqual([text(2e6)]);
+});
+
+test("a timer's body waits where it outlasts the longest timer", async () => {
+  const { world, publish, received } = await setUp();
+  await publish('out', text(2e6), { at: new Date(Date.now() + 365 * DAY * 1000) });
+  world.skip(365 * DAY);
+  await world.sweep();
+  expect(world.queued(world.outUrl)[0].Body).toContain('"sqs-once/waiting/');
+  expect(await received()).toEqual([text(2e6)]);
 });

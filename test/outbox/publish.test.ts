@@ -113,6 +113,11 @@ describe('what the destination would refuse fails before the commit', () => {
       ['a groupId is 1 to 128', 'ordered', 'x', { groupId: 'Zoë' }],
       ['only a standard queue', 'ordered', 'x', { groupId: 'g', delaySeconds: 1 }],
       ['from 0 to 900', 'out', 'x', { delaySeconds: 901 }],
+      ['must be a valid Date', 'out', 'x', { at: new Date('soon') }],
+      ['must be a valid Date', 'out', 'x', { at: 1_900_000_000 }],
+      ['must be a valid Date', 'out', 'x', { at: null }],
+      ['more than a year ahead', 'out', 'x', { at: new Date(Date.now() + 367 * 86_400_000) }],
+      ['both `at` and delaySeconds', 'out', 'x', { at: new Date(), delaySeconds: 1 }],
       ['10 attributes', 'out', 'x', { attributes: ten }],
       ['reserved prefix', 'out', 'x', { attributes: { 'Once.id': 'x' } }],
       ['needs a name', 'out', 'x', { attributes: { 'a b': 'x' } }],
@@ -197,12 +202,13 @@ describe('FIFO to FIFO', () => {
     }
   });
 
-  test('dead-letters a message whose sends outlast its attempts, and the sweeper still sends them', async () => {
+  test('holds a message whose sends outlast its attempts, and the sweeper sends them meanwhile', async () => {
     const world = await createWorld({ fifo: true });
     const heal = world.fault('SendMessageBatch', denied);
     await world.send({ id: 'A1' });
-    for (const _attempt of [1, 2]) await world.again(world.lambda(twoEach, { maxAttempts: 2 }));
-    expect(world.failures()).toMatchObject([{ reason: 'AttemptsExhausted', errorName: 'SendFailed' }]);
+    for (const _attempt of [1, 2, 3]) await world.again(world.lambda(twoEach, { maxAttempts: 2 }));
+    expect(world.failures()).toEqual([]);
+    expect(world.queued()).toHaveLength(1);
 
     heal();
     world.skip(31);
@@ -272,4 +278,14 @@ test.each([
   expect(await world.scan('store')).toMatchObject([
     { outbox: [{ destinationName: 'bus' }], lastError: expect.stringContaining(cause) },
   ]);
+});
+
+test.each(['ThrottlingException', 'AccessDeniedException'])('%s from the bus lookup stops no send', async (name) => {
+  const world = await createWorld();
+  world.fault('DescribeEventBus', () => new ServiceError(name, 'No'));
+  await world.send({ id: 'p1' });
+  const bus = { eventBusName: 'default', source: 'shop', detailType: 'Paid' };
+  await world.poll(world.lambda(forward('bus'), { destinations: { bus } }));
+  expect(world.sent('PutEvents')).toHaveLength(1);
+  expect((await world.scan('store')).filter(({ outbox }) => outbox)).toEqual([]);
 });

@@ -1,4 +1,5 @@
 import { DeleteQueueCommand } from '@aws-sdk/client-sqs';
+import pLimit from 'p-limit';
 import { createProducer } from 'sqs-once';
 import { expect, test } from 'vitest';
 import { createWorld, denied } from '../support/world.js';
@@ -7,10 +8,8 @@ import { createWorld, denied } from '../support/world.js';
 async function leaveUnsent(world, count, destination = 'out') {
   const producer = createProducer({ ...world.shared, name: destination });
   const heal = world.fault('SendMessageBatch', denied);
-  await Promise.all(
-    Array.from({ length: count }, (_, id) =>
-      producer.transaction(id, (tx) => tx.publish(destination, { id }, { groupId: 'g' })),
-    ),
+  await pLimit(10).map(Array(count).keys(), (id) =>
+    producer.transaction(id, (tx) => tx.publish(destination, { id }, { groupId: 'g' })),
   );
   heal();
   world.requests.length = 0;

@@ -1,7 +1,7 @@
 import { checkBackHandler, createProducer } from 'sqs-once';
 import { ConnectionCut } from 'sqs-once/testing';
 import { describe, expect, test, vi } from 'vitest';
-import { createWorld, denied, lambdaContext, never } from '../support/world.js';
+import { createWorld, deferred, denied, lambdaContext, never } from '../support/world.js';
 
 const ORDER = { id: 'o1', destination: 'out', body: { cents: 5, note: 'é💶' } };
 
@@ -18,12 +18,6 @@ async function setUp(limits = {}) {
     },
     delivered: () => world.bodies(world.outUrl),
   };
-}
-
-function deferred() {
-  let resolve;
-  const promise = new Promise((settle) => (resolve = settle));
-  return { promise, resolve };
 }
 
 test.each([
@@ -65,6 +59,7 @@ describe('the prepare', () => {
   test.each(
     [
       [{ delaySeconds: 1 }, 'no delaySeconds'],
+      [{ at: new Date() }, 'no `at`'],
       [{ destination: 'nope' }, 'no destination "nope"'],
       [{ body: 'x'.repeat(409_000) }, '400 KB'],
       [{ id: '' }, 'The id must be'],

@@ -32,9 +32,8 @@ test('what is written is as pinned', async () => {
     await producer.sendInTransaction(message, { execute: () => decision });
   }
   for (const operation of ['SendMessageBatch', 'PublishBatch', 'PutEvents']) world.fault(operation, denied);
-  const heal = world.fault('UpdateItem', denied);
   await producer.transaction('o1', publishEverywhere);
-  heal();
+  await producer.transaction('timer', (tx) => tx.publish('topic', 'later', { at: new Date(NOW + 86_400_000) }));
 
   const MessageAttributes = Object.fromEntries(
     [...'abcdefghi'].map((name) => [name, { DataType: 'String', StringValue: name }]),

@@ -23,6 +23,12 @@ export const denied = () => new ServiceError('AccessDeniedException', 'Not allow
 
 export const never = () => new Promise(() => {});
 
+export function deferred() {
+  let resolve;
+  const promise = new Promise((settle) => (resolve = settle));
+  return { promise, resolve };
+}
+
 /** Local services of this test's own, with a queue, its DLQ and two destinations. */
 export async function createWorld({ fifo = false, maxReceiveCount = undefined, queue = {} } = {}) {
   const aws = await startLocalAws();

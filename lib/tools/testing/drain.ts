@@ -91,8 +91,10 @@ async function choresOf({ tables, checkers }: Drainable): Promise<Chore[]> {
   });
 }
 
-function countSweep(sweeps: Map<string, number>, { pk, lastError }: OutboxItem): void {
-  const count = sweeps.get(pk) ?? 0;
+function countSweep(sweeps: Map<string, number>, { pk, outbox, lastError }: OutboxItem): void {
+  // An outbox takes a sweep for each of its timers, so only sweeps that send nothing count.
+  const key = `${outbox.length}#${pk}`;
+  const count = sweeps.get(key) ?? 0;
   if (count === MAX_SWEEPS) throw new Error(`The outbox of ${pk} is unsent after ${count} sweeps. ${lastError ?? ''}`);
-  sweeps.set(pk, count + 1);
+  sweeps.set(key, count + 1);
 }
