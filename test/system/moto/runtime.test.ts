@@ -142,10 +142,19 @@ test('FIFO holds back a group, and counts attempts in the store', async () => {
   const queue = await consumerOn('ordered.fifo');
   const ran = [];
   const handler = ({ key, attempt }) =>
-    ran.push(`${key}#${attempt}`) && key === 'A1' && Promise.reject(new RetryLater(0));
+    ran.push(`${key}#${attempt}`) && key === 'A1' && Promise.reject(new Error('no'));
   await queue.send({ id: 'A1' }, { id: 'A2' }, { id: 'B1' });
-  for (const _receive of [1, 2]) await queue.poll(handler, {}, { maxAttempts: 2 });
-  expect([ran, await queue.reasons()]).toEqual([['A1#1', 'B1#1', 'A1#2', 'A2#1'], ['AttemptsExhausted']]);
+  // When a group's timeouts run out, moto delivers its last message first. It keeps the order for a timeout of 0.
+  const sqs = {
+    config: resources.sqs.config,
+    send(command, options) {
+      for (const entry of command.input.Entries ?? []) entry.VisibilityTimeout &&= 0;
+      return resources.sqs.send(command, options);
+    },
+  };
+  for (const _receive of [1, 2]) await queue.poll(handler, {}, { maxAttempts: 2, sqs });
+  expect(ran).toEqual(['A1#1', 'B1#1', 'A1#2', 'A2#1']);
+  expect(await queue.reasons()).toEqual(['AttemptsExhausted']);
 });
 
 const subscribe = (RawMessageDelivery) => async (queue) => {

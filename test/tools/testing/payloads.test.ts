@@ -39,6 +39,21 @@ test('a dead letter shows its payload, or the pointer that leads nowhere', async
   expect(missing.failure.reason).toBe('InvalidMessage');
 });
 
+test('a large message is passed on once, wherever its consumer crashes', async () => {
+  const handler = consumer(({ body }, tx) => tx.publish('out', body));
+  const system = { payloads: true, tables, consumers: { work: { handler } }, destinations: { out: 'topic' } };
+  const { crashPoints, unreached } = await crashTest(system, async (app) => {
+    await app.send('work', large);
+    await app.drain();
+    expect(app.published('out')).toEqual([{ id: expect.any(String), body: large, attributes: {} }]);
+  });
+
+  for (const operation of ['HeadObject', 'GetObject', 'PutObject']) {
+    expect(crashPoints).toContainEqual(expect.stringContaining(`after ${operation} by work on payloads`));
+  }
+  expect(unreached).toEqual([]);
+});
+
 test('the crash test cuts off requests to S3, and compares payloads where the pointers are equal', async () => {
   const handler = consumer(async () => {
     const object = { Bucket: 'payloads', Key: 'total' };
