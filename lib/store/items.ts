@@ -163,9 +163,25 @@ export interface HealthItem {
   readonly lastError?: string;
 }
 
+/** What `tx.lock` guards. Each commit under the lock gives it a new `writeId`. */
+export interface LockItem {
+  readonly kind: 'lock';
+  readonly pk: string;
+  readonly writeId: string;
+  readonly expiresAt: number;
+}
+
 export type CommittedItem = DedupItem | OutboxItem;
 export type StoreItem =
-  CommittedItem | HalfItem | RolledBackItem | BacklogItem | PlaceItem | AttemptsItem | HealthItem | ProgressItem;
+  | CommittedItem
+  | HalfItem
+  | RolledBackItem
+  | BacklogItem
+  | PlaceItem
+  | LockItem
+  | AttemptsItem
+  | HealthItem
+  | ProgressItem;
 
 // The table holds these counts in one attribute, `tries`.
 const COUNT_NAMES: Partial<Record<StoreItem['kind'], string>> = {
@@ -238,6 +254,7 @@ function kindOf({ pk, half, state, outbox, steps }: Item): StoreItem['kind'] {
   if (steps) return 'progress';
   if (pk?.S?.startsWith('backlog#')) return 'backlog';
   if (pk?.S?.startsWith('place#')) return 'place';
+  if (pk?.S?.startsWith('lock')) return 'lock';
   if (half) return state?.S === 'rolled-back' ? 'rolled-back' : 'half';
   return outbox ? 'outbox' : 'dedup';
 }

@@ -5,7 +5,7 @@ import { environment } from '../support/settings.js';
 /** A name has no `#`, so the parts of a key cannot run into each other. */
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
 
-type KeyKind = 'consumer' | 'producer' | 'half' | 'attempts';
+type KeyKind = 'consumer' | 'producer' | 'half' | 'lock' | 'attempts';
 
 // Longer keys are hashed, which keeps an item under the 1 KB that one write unit buys.
 const LONGEST_READABLE_KEY_BYTES = 256;
@@ -15,6 +15,11 @@ const LONE_SURROGATE = /\p{Surrogate}/u;
 export function recordKey(kind: KeyKind, name: string, key: string): string {
   const readable = Buffer.byteLength(key) <= LONGEST_READABLE_KEY_BYTES && !LONE_SURROGATE.test(key);
   return readable ? `${kind}#${name}#${key}` : `${kind}-sha256#${name}#${digest(JSON.stringify(key))}`;
+}
+
+/** A lock's name holds for the whole store, not for one consumer. */
+export function lockKey(name: string): string {
+  return recordKey('lock', 'store', name);
 }
 
 /** Two stores may hold one key and feed one queue. A table's name is unique only within its account and Region. */

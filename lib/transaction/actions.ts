@@ -17,30 +17,60 @@ export interface ActionInput {
   readonly ReturnValuesOnConditionCheckFailure?: 'ALL_OLD';
 }
 
-type Amounts = ReadonlyMap<string, Big>;
+export type Amounts = ReadonlyMap<string, Big>;
+
+/** A condition of the user's own, as an error describes it. */
+export interface Condition {
+  readonly label: string;
+  readonly text: string;
+  /** What may quote a body. */
+  readonly detail?: string;
+  readonly deadLetter: boolean;
+}
+
+/** A `Min` or `Max`, moved by the amounts so that it limits the value before the write, as a condition must. */
+export interface Bound {
+  readonly name: string;
+  readonly side: 'Min' | 'Max';
+  readonly limit: Big;
+  readonly condition: Condition;
+}
 
 export interface StagedWrite {
   readonly kind: ActionKind;
   readonly input: ActionInput;
   /** The write in the user's terms, for errors. It quotes no value. */
   readonly label: string;
-  readonly deadLetterIfFalse?: boolean;
+  readonly condition?: Condition;
   /** Set while the write is nothing but increments, which other messages may join. */
   readonly amounts?: Amounts;
+  readonly bounds?: readonly Bound[];
+  /** Set if the handler has read the item. */
+  readonly guard?: Guard;
+}
+
+/** An item as it is stored, or the fact that it is missing. */
+export interface Snapshot {
+  readonly found: Item | undefined;
+}
+
+export interface Guard {
+  /** Whether this item differs from what was read in a way that the guard refuses. */
+  isStale(stored: Item | undefined): boolean;
+  /** The item after the commit, if the guard and the write together settle all its attributes. */
+  readonly after?: Snapshot;
+  /** Set if the action is nothing but the guard. Messages with the same text can share it. */
+  readonly sameAs?: string;
 }
 
 export interface Action extends StagedWrite {
   readonly item: string;
   readonly bytes: number;
-  /** For a guarded write: does the item that failed its condition differ from what was read? */
-  readonly isStale?: (stored: Item | undefined) => boolean;
 }
 
 export const MAX_ACTIONS = 100;
 export const MAX_TRANSACTION_BYTES = 4 * 1024 * 1024;
 export const MAX_EXPRESSION_BYTES = 4096;
-/** As many as fit in one update expression, with room to spare. */
-export const MAX_SUMMED_ATTRIBUTES = 250;
 
 export function inputBytes(input: ActionInput): number {
   const {
@@ -53,26 +83,4 @@ export function inputBytes(input: ActionInput): number {
   } = input;
   const text = `${UpdateExpression ?? ''}${ConditionExpression ?? ''}${JSON.stringify(ExpressionAttributeNames)}`;
   return itemBytes(Item ?? Key ?? {}) + itemBytes(ExpressionAttributeValues ?? {}) + Buffer.byteLength(text);
-}
-
-export function incrementsInput({ TableName, Key }: ActionInput, amounts: Amounts): ActionInput {
-  const entries = [...amounts];
-  return {
-    TableName,
-    Key,
-    UpdateExpression: `ADD ${entries.map((_, at) => `#a${at} :a${at}`).join(', ')}`,
-    ExpressionAttributeNames: Object.fromEntries(entries.map(([name], at) => [`#a${at}`, name])),
-    ExpressionAttributeValues: Object.fromEntries(
-      entries.map(([, amount], at) => [`:a${at}`, { N: amount.toString() }]),
-    ),
-  };
-}
-
-/** One write that does what all these increments on one item do. */
-export function sumOf(writes: readonly [StagedWrite, ...StagedWrite[]]): StagedWrite {
-  const amounts = new Map<string, Big>();
-  for (const write of writes) {
-    for (const [name, amount] of write.amounts ?? []) amounts.set(name, amounts.get(name)?.plus(amount) ?? amount);
-  }
-  return { ...writes[0], amounts, input: incrementsInput(writes[0].input, amounts) };
 }

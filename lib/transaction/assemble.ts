@@ -2,31 +2,30 @@ import { encodeWithinLimit } from '../store/item-size.js';
 import type { CommittedItem, Item } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
-import {
-  type Action,
-  inputBytes,
-  MAX_ACTIONS,
-  MAX_SUMMED_ATTRIBUTES,
-  MAX_TRANSACTION_BYTES,
-  type StagedWrite,
-  sumOf,
-} from './actions.js';
-import type { Draft } from './draft.js';
-import { guarded } from './guard.js';
+import { type Action, inputBytes, MAX_ACTIONS, MAX_TRANSACTION_BYTES, type StagedWrite } from './actions.js';
+import { guarded, type Read } from './guard.js';
+import { MAX_BOUNDED_ATTRIBUTES, MAX_SUMMED_ATTRIBUTES, sumOf } from './increments.js';
 import { itemId, keyNamesOf } from './item-id.js';
 
 /** One message's transaction. The first action writes its dedup record. */
 export interface Commit {
   readonly dedup: CommittedItem;
   readonly actions: readonly Action[];
+  /** Resolves to false if a read has changed in a way that no condition would notice. */
+  readonly secondLook?: () => Promise<boolean>;
 }
 
-/** Turns a draft into one action an item, or refuses a transaction that can never be valid. */
-export async function assemble(store: Store, draft: Draft, dedup: CommittedItem): Promise<Commit> {
+/** Turns writes and reads into one action an item, or refuses a transaction that can never be valid. */
+export async function assemble(
+  store: Store,
+  staged: readonly StagedWrite[],
+  reads: ReadonlyMap<string, Read>,
+  dedup: CommittedItem,
+): Promise<Commit> {
   const writes = new Map<string, StagedWrite>([
     [itemId(store.tableName, { pk: { S: dedup.pk } }), dedupWrite(store, dedup)],
   ]);
-  for (const write of draft.writes) {
+  for (const write of staged) {
     const item = itemId(write.input.TableName, write.input.Key ?? (await keyOfPut(store, write)));
     const earlier = writes.get(item);
     if (earlier && !(earlier.amounts && write.amounts)) {
@@ -35,7 +34,7 @@ export async function assemble(store: Store, draft: Draft, dedup: CommittedItem)
     }
     writes.set(item, earlier ? sumOf([earlier, write]) : write);
   }
-  for (const [item, read] of draft.reads) writes.set(item, guarded(writes.get(item) ?? read.check, read));
+  for (const [item, read] of reads) writes.set(item, guarded(writes.get(item) ?? read.write ?? read.check, read));
 
   const actions = [...writes].map(([item, write]): Action => ({ item, bytes: inputBytes(write.input), ...write }));
   checkLimits(actions);
@@ -68,11 +67,15 @@ async function keyOfPut({ dynamodb }: Store, { input, label }: StagedWrite): Pro
 function checkLimits(actions: readonly Action[]): void {
   const bytes = actions.reduce((total, action) => total + action.bytes, 0);
   const wide = actions.find(({ amounts }) => amounts && amounts.size > MAX_SUMMED_ATTRIBUTES);
+  const overBounded = actions.find(
+    ({ bounds = [] }) => new Set(bounds.map(({ name }) => name)).size > MAX_BOUNDED_ATTRIBUTES,
+  );
   const problem =
     (actions.length > MAX_ACTIONS &&
       `It has ${actions.length} actions with its dedup record; the limit is ${MAX_ACTIONS}`) ||
     (bytes > MAX_TRANSACTION_BYTES && `It has ${bytes} bytes; the limit is 4 MB`) ||
-    (wide && `${wide.label} adds to more than ${MAX_SUMMED_ATTRIBUTES} attributes`);
+    (wide && `${wide.label} adds to more than ${MAX_SUMMED_ATTRIBUTES} attributes`) ||
+    (overBounded && `${overBounded.label} has bounds on more than ${MAX_BOUNDED_ATTRIBUTES} attributes`);
   if (problem)
     throw new OnceError('InvalidTransaction', `The transaction is too large. ${problem}. Split the message.`);
 }

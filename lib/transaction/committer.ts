@@ -64,10 +64,17 @@ export class Committer {
   }
 
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
-  commit({ dedup, actions }: Commit, progress: Progress): Promise<CommittedItem | 'stale'> {
+  commit(commit: Commit, progress: Progress): Promise<CommittedItem | 'stale'> {
     return new Promise((resolve, reject) => {
-      this.#enqueue({ dedup, actions, progress, cohort: 0, contentions: 0, resolve, reject });
+      this.#submit({ ...commit, progress, cohort: 0, contentions: 0, resolve, reject }).catch(reject);
     });
+  }
+
+  /** The second look is repeated after every pause, since a conflict is the very sign of a rival. */
+  async #submit(work: Waiting): Promise<void> {
+    const isStale = work.secondLook && !this.stop.passed && !(await this.stop.race(work.secondLook()));
+    if (isStale) work.resolve('stale');
+    else this.#enqueue(work);
   }
 
   #enqueue(work: Waiting): void {
@@ -114,13 +121,11 @@ export class Committer {
     this.#inFlight++;
     const replies = members.length > 0 ? await requestCommit(this.store, members) : [];
     this.#inFlight--;
-    for (const item of items) if (this.#busy.delete(item)) this.#waiting.wake(item);
-    this.#schedulePlan();
 
     const throttled = replies.some(({ kind }) => kind === 'throttled');
     if (throttled) for (const { progress } of members) progress.throttles++;
     if (throttled || replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;
-    this.#halve(members.filter((_, at) => replies[at]?.kind === 'split'));
+    this.#regroup(members, replies);
     // One pause for all, so that increments that were summed are summed again.
     let pause: Promise<void> | undefined;
     const pauseOnce = (round: number): Promise<void> => {
@@ -130,13 +135,19 @@ export class Committer {
     members.forEach((member, at) => {
       this.#follow(member, replies[at] as Reply, pauseOnce).catch(member.reject);
     });
+    // What is sent again at once has kept its place ahead of these.
+    for (const item of items) if (this.#busy.delete(item)) this.#waiting.wake(item);
+    this.#schedulePlan();
   }
 
-  #halve(works: readonly Waiting[]): void {
-    const [first, second] = [++this.#cohorts, ++this.#cohorts];
-    works.forEach((work, at) => {
-      work.cohort = at < works.length / 2 ? first : second;
-    });
+  /** Halves the messages among which a fault lies, and keeps together those that pass a bound. */
+  #regroup(members: readonly Waiting[], replies: readonly Reply[]): void {
+    const having = (kind: Reply['kind']): Waiting[] => members.filter((_, at) => replies[at]?.kind === kind);
+    const split = having('split');
+    for (const group of [split.splice(0, Math.ceil(split.length / 2)), split, having('passes')]) {
+      const cohort = ++this.#cohorts;
+      for (const work of group) work.cohort = cohort;
+    }
   }
 
   async #follow(work: Waiting, reply: Reply, pause: (round: number) => Promise<void>): Promise<void> {
@@ -162,15 +173,16 @@ export class Committer {
         if (progress.unknowns >= MAX_UNKNOWNS) throw reply.error;
         work.lastError = reply.error;
         await pause(progress.unknowns);
-        return this.#enqueue(work);
+        return this.#submit(work);
       case 'throttled':
         if (progress.unknowns === 0) work.lastError = reply.error;
         if (progress.throttles < MAX_THROTTLES) await pause(FIRST_THROTTLE_ROUND + progress.throttles - 1);
-        return this.#enqueue(work);
+        return this.#submit(work);
       case 'contended':
         if (progress.unknowns === 0) work.lastError = reply.error;
         await pause(++work.contentions);
-        return this.#enqueue(work);
+        return this.#submit(work);
+      case 'passes':
       case 'split':
       case 'resend':
         return this.#enqueue(work);

@@ -1,95 +1,96 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
-import { type Action, type ActionInput, MAX_EXPRESSION_BYTES, type StagedWrite } from './actions.js';
-import type { Values } from './types.js';
+import { type ActionInput, MAX_EXPRESSION_BYTES, type Snapshot, type StagedWrite } from './actions.js';
 import { fromItem } from './values.js';
 
-export interface Read {
+export interface Read extends Snapshot {
   /** The check that commits if the handler does not write this item. */
   readonly check: StagedWrite;
-  readonly found: Item | undefined;
-  /** Attributes that the handler looked for and did not find. */
-  readonly missed: Set<string>;
+  /** For a lock, the write that takes it. */
+  readonly write?: StagedWrite;
+  /** The attributes that the handler looked at, found or not. */
+  readonly looked: Set<string>;
 }
 
-// The language asks any object for these.
-const PROBES = ['then', 'toJSON'];
 const OPERATOR = /<>|[<>]?=|[<>]|\b(AND|OR|NOT|BETWEEN|IN)\b|\w\(/gi;
 const MAX_OPERATORS = 300;
 const UPDATE_KEYWORD = /^(set|add|remove|delete)$/i;
 
-/**
- * The item as the handler gets it. `item.frozen` on an item without that attribute is a read too, and must guard
- * the commit. Only the prototype is a proxy, so the item stays plain data that `structuredClone` takes.
- */
-export function watchedItem({ found, missed }: Read): Values | undefined {
-  const note = (target: object, name: string | symbol): void => {
-    if (typeof name === 'string' && name && !(name in target) && !PROBES.includes(name)) missed.add(name);
-  };
-  const watcher = new Proxy(
-    {},
-    {
-      get: (target, name, item) => {
-        note(target, name);
-        return Reflect.get(target, name, item);
-      },
-      has: (target, name) => {
-        note(target, name);
-        return name in target;
-      },
-    },
+/** Joins a read's guard to the write's own condition: DynamoDB takes one action an item. */
+export function guarded(staged: StagedWrite, read: Read): StagedWrite {
+  const { found, check } = read;
+  const write = staged.input.Item && found ? changesOnly(staged, staged.input.Item, found, read) : staged;
+  const keyNames = Object.keys(check.input.Key as Item);
+  const compared = found ? namesToCompare(staged, read, found).filter((name) => !keyNames.includes(name)) : keyNames;
+  const others = Object.keys(found ?? {}).filter((name) => !compared.includes(name));
+
+  // Nothing shows `in` or `Object.keys` on an attribute that is there, so the others must stay there, if that fits.
+  for (const present of [others, found ? keyNames : []]) {
+    const input = withGuard(write.input, found ?? {}, compared, present);
+    if (!fits(input.ConditionExpression as string)) continue;
+    const isStale = (stored: Item | undefined): boolean => {
+      if (!stored || !found) return stored !== found;
+      const [before, now] = [fromItem(found), fromItem(stored)];
+      return (
+        present.some((name) => !Object.hasOwn(stored, name)) ||
+        compared.some((name) => !isDeepStrictEqual(before[name], now[name]))
+      );
+    };
+    const after = others.every((name) => keyNames.includes(name)) ? itemAfter(staged, found) : undefined;
+    const sameAs = staged === check ? JSON.stringify(input) : undefined;
+    return { ...write, input, amounts: undefined, guard: { isStale, after, sameAs } };
+  }
+  throw new OnceError(
+    'InvalidTransaction',
+    `${check.label}: a guard on ${compared.length} attributes is more than a condition can hold. Look at fewer and write with tx.update, or keep wide data in one map attribute.`,
   );
-  return found && Object.setPrototypeOf(fromItem(found), watcher);
 }
 
-/** Joins a read's guard to the write's own condition: DynamoDB takes one action an item. */
-export function guarded(staged: StagedWrite, read: Read): StagedWrite & Pick<Action, 'isStale'> {
-  const write = staged.input.Item && read.found ? changesOnly(staged, staged.input.Item, read.found, read) : staged;
-  const { input } = write;
-  const found = read.found ?? {};
-  const absent = read.found
-    ? [...new Set([...read.missed, ...namesWritten(input)])].filter((name) => !Object.hasOwn(found, name))
-    : Object.keys(read.check.input.Key ?? {});
+/** The attributes that the handler looked at or writes. */
+function namesToCompare({ kind, input, amounts }: StagedWrite, { looked }: Read, found: Item): string[] {
+  const replaced = kind === 'Put' || kind === 'Delete' ? Object.keys({ ...found, ...input.Item }) : [];
+  // An increment does not depend on the old value. But a look at an absent attribute of a copy goes unseen.
+  const mayBeCopied = Object.keys(found).every((name) => looked.has(name));
+  const updated = amounts && !mayBeCopied ? [] : namesWritten(input);
+  return [...new Set([...looked, ...replaced, ...updated])].sort();
+}
 
+function withGuard(
+  input: ActionInput,
+  found: Item,
+  compared: readonly string[],
+  present: readonly string[],
+): ActionInput {
   const names = { ...input.ExpressionAttributeNames };
   const values = { ...input.ExpressionAttributeValues };
   const prefix = unusedPrefix(input, 'g');
-  const terms = [...Object.keys(found), ...absent].map((name, at) => {
-    names[`#${prefix}${at}`] = name;
+  const terms = [...present.toSorted(), ...compared].map((name, at) => {
+    const id = `${prefix}${at}`;
+    names[`#${id}`] = name;
+    if (at < present.length) return `attribute_exists(#${id})`;
     const value = Object.hasOwn(found, name) && found[name];
-    if (!value) return `attribute_not_exists(#${prefix}${at})`;
-    values[`:${prefix}${at}`] = value;
-    return `#${prefix}${at}=:${prefix}${at}`;
+    if (!value) return `attribute_not_exists(#${id})`;
+    values[`:${id}`] = value;
+    return `#${id}=:${id}`;
   });
   const own = input.ConditionExpression?.trim();
-  const ConditionExpression = [...(own ? [parenthesised(own)] : []), ...terms].join(' AND ');
-  const operators = ConditionExpression.match(OPERATOR)?.length ?? 0;
-  if (operators > MAX_OPERATORS || Buffer.byteLength(ConditionExpression) > MAX_EXPRESSION_BYTES) {
-    throw new OnceError(
-      'InvalidTransaction',
-      `${read.check.label}: a guard on ${terms.length} attributes is more than a condition can hold. Keep wide data in one map attribute.`,
-    );
-  }
-
-  const differs = (stored: Item | undefined): boolean => {
-    if (!stored || !read.found) return stored !== read.found;
-    const [before, now] = [fromItem(found), fromItem(stored)];
-    const changed = (name: string): boolean => !isDeepStrictEqual(before[name], now[name]);
-    return Object.keys(found).some(changed) || absent.some((name) => Object.hasOwn(stored, name));
-  };
   return {
-    ...write,
-    amounts: undefined,
-    isStale: own ? differs : () => true,
-    input: {
-      ...input,
-      ConditionExpression,
-      ExpressionAttributeNames: names,
-      ExpressionAttributeValues: read.found ? values : input.ExpressionAttributeValues,
-      ReturnValuesOnConditionCheckFailure: own ? 'ALL_OLD' : undefined,
-    },
+    ...input,
+    ConditionExpression: [...(own ? [parenthesised(own)] : []), ...terms].join(' AND '),
+    ExpressionAttributeNames: names,
+    ExpressionAttributeValues: Object.keys(values).length > 0 ? values : undefined,
   };
+}
+
+function fits(condition: string): boolean {
+  const operators = condition.match(OPERATOR)?.length ?? 0;
+  return operators <= MAX_OPERATORS && Buffer.byteLength(condition) <= MAX_EXPRESSION_BYTES;
+}
+
+function itemAfter({ kind, input }: StagedWrite, found: Item | undefined): Snapshot | undefined {
+  if (kind === 'Update') return undefined;
+  return { found: kind === 'ConditionCheck' ? found : input.Item };
 }
 
 /**

@@ -1,17 +1,25 @@
-import { type Action, MAX_ACTIONS, MAX_SUMMED_ATTRIBUTES, MAX_TRANSACTION_BYTES } from './actions.js';
+import { type Action, MAX_ACTIONS, MAX_TRANSACTION_BYTES } from './actions.js';
+import { MAX_BOUNDED_ATTRIBUTES, MAX_SUMMED_ATTRIBUTES } from './increments.js';
 
 /** A message that is ready to commit. */
 export interface Work {
-  readonly actions: readonly Pick<Action, 'item' | 'bytes' | 'amounts'>[];
+  readonly actions: readonly Action[];
   /** Only work of one cohort shares a transaction. That is how a failed one is halved. */
   readonly cohort: number;
+}
+
+/** One item of a planned transaction. */
+interface Use<T> {
+  transaction: Planned<T>;
+  readonly first: Action;
+  readonly summed: Set<string>;
+  readonly bounded: Set<string>;
 }
 
 interface Planned<T> {
   readonly members: T[];
   readonly cohort: number;
-  /** For each item: the attributes that are summed on it, or nothing if the action cannot be shared. */
-  readonly items: Map<string, Set<string> | undefined>;
+  readonly uses: Use<T>[];
   bytes: number;
 }
 
@@ -20,42 +28,72 @@ interface Planned<T> {
  * Work that is left out waits for a later plan.
  */
 export function plan<T extends Work>(waiting: readonly T[], slots: number, pack: boolean): T[][] {
-  const transactions: Planned<T>[] = [];
-  const holders = new Map<string, Planned<T>>();
+  const transactions = new Set<Planned<T>>();
+  const uses = new Map<string, Use<T>>();
 
-  /** Work that shares an item can only join the one transaction that holds it. Other work may start its own. */
+  /** Whether these transactions and this work can all be one transaction. */
+  function fit(parts: readonly Planned<T>[], work: T): boolean {
+    let [actions, bytes] = [0, 0];
+    for (const action of work.actions) {
+      const use = uses.get(action.item);
+      if (use && !canShare(use, action)) return false;
+      actions += use ? 0 : 1;
+      bytes += action.bytes;
+    }
+    for (const part of parts) {
+      if (part.cohort !== work.cohort) return false;
+      actions += part.uses.length;
+      bytes += part.bytes;
+    }
+    return actions <= MAX_ACTIONS && bytes <= MAX_TRANSACTION_BYTES;
+  }
+
+  function merge(into: Planned<T>, other: Planned<T>): Planned<T> {
+    into.members.push(...other.members);
+    into.uses.push(...other.uses);
+    into.bytes += other.bytes;
+    for (const use of other.uses) use.transaction = into;
+    transactions.delete(other);
+    return into;
+  }
+
+  /** Work that shares items can only join the transactions that hold them, which then become one. */
   function placeFor(work: T): Planned<T> | undefined {
-    const [holder, rival] = new Set(work.actions.flatMap(({ item }) => holders.get(item) ?? []));
-    if (holder) return !rival && canJoin(holder, work) ? holder : undefined;
-    const roomy = pack ? transactions.find((transaction) => canJoin(transaction, work)) : undefined;
-    if (roomy || transactions.length >= slots) return roomy;
-    transactions.push({ members: [], cohort: work.cohort, items: new Map(), bytes: 0 });
-    return transactions.at(-1);
+    const holders = [...new Set(work.actions.flatMap(({ item }) => uses.get(item)?.transaction ?? []))];
+    if (holders.length > 0) return fit(holders, work) ? holders.reduce(merge) : undefined;
+    // A record alone is a plain put, at half the price.
+    if (pack && work.actions.length > 1) {
+      for (const transaction of transactions) {
+        if (transaction.uses.length > 1 && fit([transaction], work)) return transaction;
+      }
+    }
+    if (transactions.size >= slots) return undefined;
+    const transaction = { members: [], cohort: work.cohort, uses: [], bytes: 0 };
+    transactions.add(transaction);
+    return transaction;
   }
 
   for (const work of waiting) {
     const transaction = placeFor(work);
     if (!transaction) continue;
     transaction.members.push(work);
-    for (const { item, bytes, amounts } of work.actions) {
-      transaction.items.set(item, amounts && new Set([...(transaction.items.get(item) ?? []), ...amounts.keys()]));
-      transaction.bytes += bytes;
-      holders.set(item, transaction);
+    for (const action of work.actions) {
+      let use = uses.get(action.item);
+      if (!use) {
+        use = { transaction, first: action, summed: new Set(), bounded: new Set() };
+        uses.set(action.item, use);
+        transaction.uses.push(use);
+      }
+      for (const name of action.amounts?.keys() ?? []) use.summed.add(name);
+      for (const { name } of action.bounds ?? []) use.bounded.add(name);
+      transaction.bytes += action.bytes;
     }
   }
-  return transactions.map(({ members }) => members);
+  return [...transactions].map(({ members }) => members);
 }
 
-function canJoin({ cohort, items, bytes }: Planned<Work>, work: Work): boolean {
-  const shared = work.actions.filter(({ item }) => items.has(item));
-  const summable = shared.every(({ item, amounts }) => {
-    const summed = items.get(item);
-    return summed && amounts && summed.size + amounts.size <= MAX_SUMMED_ATTRIBUTES;
-  });
-  return (
-    cohort === work.cohort &&
-    summable &&
-    items.size + work.actions.length - shared.length <= MAX_ACTIONS &&
-    work.actions.reduce((total, action) => total + action.bytes, bytes) <= MAX_TRANSACTION_BYTES
-  );
+/** Increments are summed, and the same guard on an item that is only read is sent once. */
+function canShare({ first, summed, bounded }: Use<Work>, { amounts, bounds = [], guard }: Action): boolean {
+  if (!first.amounts || !amounts) return guard?.sameAs !== undefined && guard.sameAs === first.guard?.sameAs;
+  return summed.size + amounts.size <= MAX_SUMMED_ATTRIBUTES && bounded.size + bounds.length <= MAX_BOUNDED_ATTRIBUTES;
 }

@@ -1,7 +1,6 @@
 import type { CancellationReason, TransactionCanceledException } from '@aws-sdk/client-dynamodb';
 import type { Item } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
-import type { Action } from './actions.js';
 
 /** What DynamoDB's answer to a transaction means for one of its messages. */
 export type Reply =
@@ -13,15 +12,11 @@ export type Reply =
   | { readonly kind: 'failed'; readonly error: Error }
   /** The fault lies with one of several messages, and nothing says which. */
   | { readonly kind: 'split' }
-  /** The fault lies with another message. */
+  /** A sum broke a bound, but this message keeps to it in its turn. */
+  | { readonly kind: 'passes' }
+  /** The fault lies with another message, or may do. */
   | { readonly kind: 'resend' };
 
-interface Reported extends CancellationReason {
-  /** Several messages' increments were summed into this action. */
-  readonly shared: boolean;
-}
-
-const THROTTLING_CODES = ['ThrottlingError', 'ProvisionedThroughputExceeded'];
 // The text of these errors can quote the request.
 const QUOTING_ERRORS = ['ValidationException', 'SerializationException'];
 
@@ -52,52 +47,13 @@ export function replyToAll(error: Error, alone: boolean): Reply {
 export function withoutQuotes(error: Error, request: string): Error {
   if (!QUOTING_ERRORS.includes(error.name)) return error;
   const options = { cause: error, detail: error.message };
-  return NEVER_VALID.test(error.message)
+  return isNeverValid(error.message)
     ? new OnceError('InvalidTransaction', `DynamoDB can never accept ${request}.`, options)
     : new OnceError('WriteRefused', `DynamoDB refused ${request} with ${error.name}.`, options);
 }
 
-/**
- * Reads one message's reasons, given in the order of its actions. The order of the questions matters: a duplicate's
- * business conditions are often false, and beside a conflict or a stale read a false condition proves nothing.
- */
-export function replyToOne(actions: readonly Action[], reasons: readonly Reported[]): Reply {
-  if (reasons[0]?.Code === 'ConditionalCheckFailed') return { kind: 'recorded', stored: reasons[0].Item };
-  const faults = actions.flatMap((action, at) =>
-    reasons[at] && isFault(reasons[at]) ? [{ action, ...reasons[at] }] : [],
-  );
-
-  const throttled = faults.find(({ Code }) => THROTTLING_CODES.includes(Code as string));
-  const contended = throttled ?? faults.find(({ Code }) => Code === 'TransactionConflict');
-  if (contended) {
-    const message = `${contended.action.label} kept meeting ${contended.Code}.`;
-    return {
-      kind: throttled ? 'throttled' : 'contended',
-      error: new OnceError('Contended', message, { detail: `Item: ${contended.action.item}` }),
-    };
-  }
-  const falseConditions = faults.filter(({ Code }) => Code === 'ConditionalCheckFailed');
-  if (falseConditions.some(({ action, Item }) => action.isStale?.(Item))) return { kind: 'stale' };
-
-  // A condition that may come true goes first: the others may only be false because an earlier event is late.
-  const { action } = falseConditions.find((fault) => !fault.action.deadLetterIfFalse) ?? falseConditions[0] ?? {};
-  if (action) {
-    const options = { permanent: action.deadLetterIfFalse, detail: `Item: ${action.item}` };
-    return {
-      kind: 'failed',
-      error: new OnceError('ConditionFailed', `The condition of ${action.label} was false.`, options),
-    };
-  }
-  const [fault] = faults;
-  if (!fault) return { kind: 'resend' };
-  if (fault.shared) return { kind: 'split' };
-  const name =
-    fault.Code === 'ValidationError' && NEVER_VALID.test(fault.Message ?? '') ? 'InvalidTransaction' : 'WriteRefused';
-  const message = `DynamoDB refused ${fault.action.label} with ${fault.Code}.`;
-  return {
-    kind: 'failed',
-    error: new OnceError(name, message, { detail: `${fault.Message} Item: ${fault.action.item}` }),
-  };
+export function isNeverValid(text = ''): boolean {
+  return NEVER_VALID.test(text);
 }
 
 function isFault({ Code }: CancellationReason): boolean {

@@ -1,8 +1,11 @@
+import { isPlainObject } from '../message/json.js';
 import { itemBytes, MAX_ITEM_BYTES } from '../store/item-size.js';
-import type { Item } from '../store/items.js';
+import { encodeItem, expiry, type Item } from '../store/items.js';
+import { keyText, lockKey } from '../store/keys.js';
 import { OnceError } from '../support/errors.js';
 import { invalidSetting, oneOf } from '../support/settings.js';
-import { type ActionKind, incrementsInput, type StagedWrite } from './actions.js';
+import type { ActionKind, Amounts, Bound, StagedWrite } from './actions.js';
+import { incrementsInput } from './increments.js';
 import type { AddInput, GetInput, PutInput, UpdateInput, WriteEntry, WriteOptions } from './types.js';
 import { toAmount, toItem } from './values.js';
 
@@ -17,6 +20,9 @@ const FIELDS: Readonly<Record<ActionKind, readonly string[]>> = {
 const PARAMETER =
   /^(Item|Key|Add|Min|Max|Expected|(Condition|Update|Projection)(Expression)?|ExpressionAttribute(Names|Values))$/i;
 
+// A run that found no lock could commit if one was then written and has expired again. No run lasts nearly this long.
+const LOCK_RETENTION_SECONDS = 7 * 86_400;
+
 export function kindsOf(entry: object): ActionKind[] {
   return (Object.keys(FIELDS) as ActionKind[]).filter((kind) => (entry as WriteEntry)[kind]);
 }
@@ -29,29 +35,71 @@ export function stageWrite(call: string, entry: WriteEntry, options: WriteOption
   const { TableName, label } = locate(call, given, FIELDS[kind]);
   const target = kind === 'Put' ? { Item: toWholeItem(label, given) } : { Key: toKey(label, given) };
   const values = toItem(given.ExpressionAttributeValues ?? {}, `${label}: ExpressionAttributeValues`, 'refuse');
+  const deadLetter = deadLettersIfFalse(options);
+  const [text, names] = [given.ConditionExpression, unlessEmpty({ ...given.ExpressionAttributeNames })];
   return {
     kind,
     label,
-    deadLetterIfFalse:
-      oneOf(options.onConditionFailed, 'onConditionFailed', ['retry', 'dead-letter']) === 'dead-letter',
+    condition: text ? { label, text, deadLetter, detail: names && `Names: ${JSON.stringify(names)}.` } : undefined,
     input: {
       TableName,
       ...target,
       UpdateExpression: given.UpdateExpression,
-      ConditionExpression: given.ConditionExpression,
-      ExpressionAttributeNames: unlessEmpty({ ...given.ExpressionAttributeNames }),
+      ConditionExpression: text,
+      ExpressionAttributeNames: names,
       ExpressionAttributeValues: unlessEmpty(values),
+      ReturnValuesOnConditionCheckFailure: text ? 'ALL_OLD' : undefined,
     },
   };
 }
 
-export function stageAdd(call: string, given: AddInput): StagedWrite {
-  const { TableName, label } = locate(call, given, ['Key', 'Add']);
+export function stageAdd(call: string, given: AddInput, options: WriteOptions = {}): StagedWrite {
+  const { TableName, label } = locate(call, given, ['Key', 'Add', 'Min', 'Max']);
   const amounts = new Map(
     Object.entries(given.Add ?? {}).map(([name, amount]) => [name, toAmount(amount, `${label}: Add`, name)]),
   );
   if (amounts.size === 0) throw new OnceError('InvalidTransaction', `${label}: Add is empty.`);
-  return { kind: 'Update', label, amounts, input: incrementsInput({ TableName, Key: toKey(label, given) }, amounts) };
+  const bounds = toBounds(label, given, amounts, deadLettersIfFalse(options));
+  const input = incrementsInput({ TableName, Key: toKey(label, given) }, amounts, bounds);
+  return { kind: 'Update', label, amounts, bounds, input };
+}
+
+function toBounds(label: string, given: AddInput, amounts: Amounts, deadLetter: boolean): Bound[] {
+  return (['Min', 'Max'] as const).flatMap((side) => {
+    const limits = given[side];
+    if (limits === undefined) return [];
+    // A bound that was dropped in silence would make the write unconditional.
+    if (!isPlainObject(limits)) throw invalidSetting(`${label}: ${side} must give a number for each attribute.`);
+    return Object.entries(limits).map(([name, value]) => {
+      const [amount, limit] = [amounts.get(name), toAmount(value, `${label}: ${side}`, name)];
+      const detail = `${side}.${name} is ${limit}.`;
+      if (!amount)
+        throw new OnceError('InvalidSettings', `${label}: ${side} names an attribute that Add lacks.`, { detail });
+      const text = `result ${side === 'Min' ? '>=' : '<='} ${side}`;
+      return { name, side, limit: limit.minus(amount), condition: { label, text, detail, deadLetter } };
+    });
+  });
+}
+
+function deadLettersIfFalse({ onConditionFailed }: WriteOptions): boolean {
+  return oneOf(onConditionFailed, 'onConditionFailed', ['retry', 'dead-letter']) === 'dead-letter';
+}
+
+/** Each holder writes a new `writeId`, which fails the guard of every run that read the lock before. */
+export function stageLock(TableName: string, name: unknown): Record<'check' | 'write', StagedWrite> {
+  const text = keyText(name);
+  if (!text) throw new OnceError('InvalidTransaction', 'tx.lock needs a name: a non-empty string or a whole number.');
+  const [pk, label] = [lockKey(text), `tx.lock on ${TableName}`];
+  const Item = encodeItem({
+    kind: 'lock',
+    pk,
+    writeId: crypto.randomUUID(),
+    expiresAt: expiry(LOCK_RETENTION_SECONDS),
+  });
+  return {
+    check: { kind: 'ConditionCheck', label, input: { TableName, Key: { pk: { S: pk } } } },
+    write: { kind: 'Put', label, input: { TableName, Item } },
+  };
 }
 
 /** A read commits as a check, unless the handler writes that item too. */

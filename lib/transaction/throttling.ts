@@ -1,4 +1,7 @@
-import { TransactWriteItemsCommand } from '@aws-sdk/client-dynamodb';
+import {
+  PutItemCommand as SdkPutItemCommand,
+  TransactWriteItemsCommand as SdkTransactWriteItemsCommand,
+} from '@aws-sdk/client-dynamodb';
 import { OnceError } from '../support/errors.js';
 
 const THROTTLING_ERRORS = ['ThrottlingException', 'ProvisionedThroughputExceededException', 'RequestLimitExceeded'];
@@ -10,11 +13,16 @@ export class Throttled extends OnceError {
   }
 }
 
+export function isThrottle(error: Error & { $metadata?: { httpStatusCode?: number } }): boolean {
+  return (
+    error instanceof Throttled || THROTTLING_ERRORS.includes(error.name) || error.$metadata?.httpStatusCode === 429
+  );
+}
+
 function hideThrottles<Args, Output>(next: (args: Args) => Promise<Output>): (args: Args) => Promise<Output> {
   return (args) =>
     next(args).catch((error) => {
-      const isThrottle = THROTTLING_ERRORS.includes(error?.name) || error?.$metadata?.httpStatusCode === 429;
-      throw isThrottle ? new Throttled(error.name) : error;
+      throw isThrottle(error) ? new Throttled(error.name) : error;
     });
 }
 
@@ -22,12 +30,23 @@ const INSIDE_THE_RETRY_LOOP = { step: 'finalizeRequest', priority: 'low', name: 
 
 /**
  * The SDK retries a throttle that comes as an exception, but not one that comes as a cancellation reason. This command
- * leaves both to the committer, which counts them. It is a class because a client caches middleware by class.
+ * leaves both to the committer, which counts them. It is a class because a client caches middleware by class, and it
+ * keeps the SDK's name because mocks and tracers go by that.
  */
-export class CommitCommand extends TransactWriteItemsCommand {
+export class TransactWriteItemsCommand extends SdkTransactWriteItemsCommand {
   override resolveMiddleware(
-    ...args: Parameters<TransactWriteItemsCommand['resolveMiddleware']>
-  ): ReturnType<TransactWriteItemsCommand['resolveMiddleware']> {
+    ...args: Parameters<SdkTransactWriteItemsCommand['resolveMiddleware']>
+  ): ReturnType<SdkTransactWriteItemsCommand['resolveMiddleware']> {
+    this.middlewareStack.add(hideThrottles, INSIDE_THE_RETRY_LOOP);
+    return super.resolveMiddleware(...args);
+  }
+}
+
+/** The same, for the commit of a record alone. */
+export class PutItemCommand extends SdkPutItemCommand {
+  override resolveMiddleware(
+    ...args: Parameters<SdkPutItemCommand['resolveMiddleware']>
+  ): ReturnType<SdkPutItemCommand['resolveMiddleware']> {
     this.middlewareStack.add(hideThrottles, INSIDE_THE_RETRY_LOOP);
     return super.resolveMiddleware(...args);
   }

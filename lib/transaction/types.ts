@@ -32,9 +32,15 @@ export interface CheckInput extends DeleteInput {
   readonly ConditionExpression: string | undefined;
 }
 
+/** Top-level attribute → number. A decimal string keeps all of DynamoDB's 38 digits; a fractional `number` has 15. */
+type Numbers = Readonly<Record<string, number | bigint | NumberValue | string>>;
+
 export interface AddInput extends GetInput {
-  /** Top-level attribute → amount. A decimal string keeps all of DynamoDB's 38 digits. */
-  readonly Add: Readonly<Record<string, number | bigint | NumberValue | string>>;
+  readonly Add: Numbers;
+  /** The least that attributes of `Add` may be afterwards. A missing attribute starts at 0. */
+  readonly Min?: Numbers;
+  /** The most that attributes of `Add` may be afterwards. */
+  readonly Max?: Numbers;
 }
 
 /** One action, as the document client takes it and as DynamoDB-Toolbox and ElectroDB build it. ElectroDB's types promise no field. */
@@ -50,7 +56,7 @@ export interface WriteOptions {
   readonly onConditionFailed?: 'retry' | 'dead-letter';
 }
 
-/** Stages what commits together when the handler returns. Only `get` does I/O. */
+/** Stages what commits together when the handler returns. Only `get` and `lock` do I/O. */
 export interface Transaction {
   put(input: PutInput, options?: WriteOptions): void;
   update(input: UpdateInput, options?: WriteOptions): void;
@@ -58,10 +64,12 @@ export interface Transaction {
   check(input: CheckInput, options?: WriteOptions): void;
   /** Options after the entries apply to each of them. */
   write(...entries: WriteEntry[] | [...WriteEntry[], WriteOptions]): void;
-  /** Unconditional increments. Those of a batch on one item are summed into one write. */
-  add(input: AddInput): void;
-  /** A consistent read that guards the commit: if what was read has changed by then, the handler runs again. */
+  /** Increments. Those of a batch on one item are summed into one write. A broken bound is a false condition. */
+  add(input: AddInput, options?: WriteOptions): void;
+  /** A consistent read that guards the commit: if what was looked at has changed by then, the handler runs again. */
   get<T extends object = Values>(input: GetInput): Promise<T | undefined>;
+  /** Guards what the handler reads after it, such as a consistent query, against all that take this name. */
+  lock(name: string | number | bigint): Promise<void>;
   /** Sent if and only if the transaction commits. A string goes as it is, anything else as JSON. */
   publish(destination: string, body: unknown, options?: PublishOptions): void;
 }

@@ -129,7 +129,9 @@ describe('a false business condition', () => {
     const world = await createWorld();
     const id = await world.send({ id: 'o1' });
     expect((await world.poll(world.lambda(reserve()))).failed).toEqual([id]);
-    expect(world.logs()[0].errorMessage).toBe('The condition of tx.update (write 2) on accounts was false.');
+    expect(world.logs()[0].errorMessage).toBe(
+      'The condition of tx.update (write 2) on accounts was false: available > :zero.',
+    );
     expect([await world.records(), await world.balance()]).toEqual([[], undefined]);
 
     await world.put({ id: 'stock', available: 1 });

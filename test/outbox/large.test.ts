@@ -53,7 +53,7 @@ test("a 3 MB body is in S3 before the commit, behind the extended clients' point
   expect(Object.keys(MessageAttributes)).toHaveLength(10);
   expect(await received()).toEqual([body]);
   const operations = world.requests.map(({ operation }) => operation);
-  expect(operations.filter((name) => /PutObject|Transact/.test(name))).toEqual(['PutObject', 'TransactWriteItems']);
+  expect(operations.filter((name) => /PutObject|PutItem/.test(name))).toEqual(['PutObject', 'PutItem']);
 });
 
 test('of bodies that are too large only together, the largest go to S3', async () => {
@@ -69,7 +69,7 @@ test('a small message costs no request to S3 and no look at its queue', async ()
   world.requests.length = 0;
   await publish('out', text(10_000));
   const operations = world.requests.map(({ operation }) => operation);
-  expect(operations).toEqual(['GetItem', 'TransactWriteItems', 'SendMessageBatch', 'UpdateItem']);
+  expect(operations).toEqual(['GetItem', 'PutItem', 'SendMessageBatch', 'UpdateItem']);
 });
 
 test.each([

@@ -55,7 +55,7 @@ test('order costs a healthy call one read, and no write', async () => {
   const { world, transaction } = await setUp();
   await transaction(1);
   const operations = world.requests.map(({ operation }) => operation);
-  expect(operations).toEqual(['GetItem', 'TransactWriteItems', 'GetItem', 'SendMessageBatch', 'UpdateItem']);
+  expect(operations).toEqual(['GetItem', 'PutItem', 'GetItem', 'SendMessageBatch', 'UpdateItem']);
 });
 
 test('a backlog holds only its own group', async () => {

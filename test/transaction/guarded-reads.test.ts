@@ -1,14 +1,10 @@
+import assert from 'node:assert';
+import { format } from 'node:util';
 import { NumberValue } from '@aws-sdk/lib-dynamodb';
 import { createProducer } from 'sqs-once';
 import { describe, expect, test } from 'vitest';
-import { createWorld, never } from '../support/world.js';
-
-const TableName = 'accounts';
-const at = (id) => ({ TableName, Key: { id } });
-const increment = async (tx, id = 'a') => {
-  const account = await tx.get(at(id));
-  tx.put({ TableName, Item: { ...account, id, balance: (account?.balance ?? 0) + 1 } });
-};
+import { cancelled, createWorld } from '../support/world.js';
+import { at, increment, TableName } from './support.js';
 
 /** Runs the handler for one message. A rival writes between the first run and its commit. */
 async function withRival(before, rival, handler) {
@@ -128,7 +124,7 @@ test('an item of every type is guarded and copied unchanged, in one run', async 
   expect(world.queued()).toEqual([]);
 });
 
-test('an item too wide to guard is refused, not left unguarded', async () => {
+test('a copy of an item too wide to guard is refused, not left unguarded', async () => {
   const wide = Object.fromEntries(Array.from({ length: 150 }, (_, n) => [`f${n}`, n]));
   const { world } = await withRival({ id: 'a', ...wide }, undefined, (tx) => increment(tx));
   expect(world.failures()[0].errorMessage).toContain('more than a condition can hold');
@@ -152,36 +148,110 @@ test('arithmetic on a number that JavaScript cannot hold is refused, not done on
   expect(world.failures()[0].errorMessage).toContain('more digits than JavaScript');
 });
 
-test('100 read-modify-writes on one item take turns: none is cancelled', async () => {
-  const world = await createWorld();
-  world.aws.transactionMs = 1;
-  await world.sendAll(Array.from({ length: 100 }, (_, id) => ({ id })));
-  await world.poll(world.lambda((_message, tx) => increment(tx)));
-  expect(world.sent('TransactWriteItems')).toHaveLength(100);
-  expect(world.sent('GetItem')).toHaveLength(100);
-  expect(await world.balance()).toBe(100);
-});
-
-test('two handlers that read two items in opposite orders both commit', async () => {
-  const world = await createWorld();
-  await world.sendAll([{ id: 'ab' }, { id: 'ba' }]);
-  await world.poll(world.lambda(async ({ key }, tx) => [await increment(tx, key[0]), await increment(tx, key[1])]));
-  expect(await world.balance('a')).toBe(2);
-  expect(await world.balance('b')).toBe(2);
-});
-
-test('a handler that hangs after its read does not keep the item', async () => {
-  const world = await createWorld();
-  const [hanging] = await world.sendAll([{ id: 'hangs' }, { id: 'p2' }]);
-  const lambda = world.lambda(({ key }, tx) => (key === 'hangs' ? tx.get(at('a')).then(never) : increment(tx)));
-  expect((await world.poll(lambda, { timeoutSeconds: 3 })).failed).toEqual([hanging]);
-  expect(await world.balance()).toBe(1);
-});
-
 test('producers that race lose no update', async () => {
   const world = await createWorld();
   world.aws.transactionMs = 2;
   const producer = createProducer({ ...world.shared, name: 'till' });
   await Promise.all([1, 2, 3, 4, 5].map((id) => producer.transaction(id, increment)));
   expect(await world.balance()).toBe(5);
+});
+
+describe('the guard covers what was looked at or is written', () => {
+  const before = { id: 'a', frozen: false, balance: 1 };
+  const richer = { ...before, balance: 2 };
+  const set = (name) => ({ ...at('a'), UpdateExpression: `SET ${name} = :n`, ExpressionAttributeValues: { ':n': 1 } });
+
+  test.each([
+    ['a look at another attribute', 1, (account) => account.frozen, richer],
+    ['printing the item', 1, (account) => format(account), richer],
+    ['an update of another attribute', 1, (_account, tx) => tx.update(set('visits')), richer],
+    ['an increment of it', 1, (account, tx) => account.frozen || tx.add({ ...at('a'), Add: { balance: 5 } }), richer],
+    ['a look at it', 2, (account) => account.balance, richer],
+    ['a copy', 2, (account) => ({ ...account }), richer],
+    ['a clone', 2, (account) => structuredClone(account), richer],
+    ['JSON', 2, (account) => JSON.stringify(account), richer],
+    ['an update of it', 2, (_account, tx) => tx.update(set('balance')), richer],
+    ['a put of its old value', 2, (_account, tx) => tx.put({ TableName, Item: before }), richer],
+    ['a delete', 2, (_account, tx) => tx.delete(at('a')), richer],
+    ['`in`, when it is removed', 2, (account) => 'balance' in account, { id: 'a', frozen: false }],
+    ['no look, when the item is deleted', 2, () => {}, 'delete'],
+  ])('a rival changes the balance after %s: %i run(s)', async (_name, expected, use, rival) => {
+    const { world, runs } = await withRival(before, rival, async (tx) => use(await tx.get(at('a')), tx));
+    expect(runs).toBe(expected);
+    expect(world.metrics()[0]).toMatchObject({ Committed: 1 });
+  });
+
+  test.each([
+    ['c7', 2],
+    ['c8', 1],
+  ])('one of 160 counters is used, and a rival changes %s: %i run(s)', async (changed, expected) => {
+    const wide = { id: 'a', ...Object.fromEntries(Array.from({ length: 160 }, (_, n) => [`c${n}`, 0])) };
+    const { world, runs } = await withRival(wide, { ...wide, [changed]: 10 }, async (tx) => {
+      const { c7 } = await tx.get(at('a'));
+      tx.update({ ...set('c7'), ExpressionAttributeValues: { ':n': c7 + 1 } });
+    });
+    expect(runs).toBe(expected);
+    expect(await world.account()).toMatchObject(changed === 'c7' ? { c7: 11 } : { c7: 1, c8: 10 });
+  });
+});
+
+describe('a delete after a read looks once more', () => {
+  const close = async (tx) => {
+    const wallet = await tx.get(at('a'));
+    tx.put({ TableName, Item: { ...wallet, id: 'payout' } });
+    tx.delete(at('a'));
+  };
+  const [wallet, fuller] = [
+    { id: 'a', EUR: 100 },
+    { id: 'a', EUR: 100, USD: 5000 },
+  ];
+
+  test('before its commit', async () => {
+    const { world } = await withRival(wallet, fuller, close);
+    expect(await world.scan(TableName)).toEqual([{ ...fuller, id: 'payout' }]);
+  });
+
+  test('and after a conflict', async () => {
+    const world = await createWorld();
+    await world.put(wallet);
+    world.fault(
+      'TransactWriteItems',
+      () => world.put(fuller).then(() => cancelled('None', 'None', 'TransactionConflict')),
+      1,
+    );
+    await createProducer({ ...world.shared, name: 'till' }).transaction(1, close);
+    expect(await world.scan(TableName)).toEqual([{ ...fuller, id: 'payout' }]);
+  });
+});
+
+test('an item from tx.get is plain data', async () => {
+  const world = await createWorld();
+  const stored = { id: 'a', balance: 1, address: { city: 'Oslo' }, tags: ['x'] };
+  await world.put(stored);
+  await createProducer({ ...world.shared, name: 'till' }).transaction(1, async (tx) => {
+    const account = await tx.get(at('a'));
+    expect(format(account)).toBe(format(stored));
+    expect(format({ account })).toBe(format({ account: stored }));
+    expect(structuredClone(account)).toStrictEqual(stored);
+    expect(JSON.stringify(account)).toBe(JSON.stringify(stored));
+    expect(account).toStrictEqual(stored);
+    assert.deepEqual(account, stored);
+
+    account.balance++;
+    account.address.city = 'Bergen';
+    account.fresh = true;
+    delete account.tags;
+    expect(format(account)).toBe(format({ id: 'a', balance: 2, address: { city: 'Bergen' }, fresh: true }));
+    tx.put({ TableName, Item: account });
+  });
+  expect(await world.account()).toEqual({ id: 'a', balance: 2, address: { city: 'Bergen' }, fresh: true });
+});
+
+test('a binary value that is changed in place is written', async () => {
+  const { world } = await withRival({ id: 'a', bits: Uint8Array.of(0) }, undefined, async (tx) => {
+    const account = await tx.get(at('a'));
+    account.bits[0] = 1;
+    tx.put({ TableName, Item: account });
+  });
+  expect([...(await world.account()).bits]).toEqual([1]);
 });

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createProducer } from 'sqs-once';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { cancelled, createWorld, credit, denied } from '../support/world.js';
+import { at } from './support.js';
 
 // An unhandled rejection fails the run, so each of these tests also shows that the process lives.
 
-const at = (id) => ({ TableName: 'accounts', Key: { id } });
 const calls = {
   put: (tx) => tx.put({ TableName: 'accounts', Item: { id: 'late' } }),
   update: (tx) => tx.update({ ...at('late'), UpdateExpression: 'REMOVE x' }),
@@ -15,6 +15,7 @@ const calls = {
   write: (tx) => tx.write({ Delete: at('late') }),
   add: (tx) => tx.add({ ...at('late'), Add: { balance: Number.NaN } }),
   get: (tx) => tx.get(at('late')),
+  lock: (tx) => tx.lock('late'),
   publish: (tx) => tx.publish('nowhere', 'x'),
 };
 

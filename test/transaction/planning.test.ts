@@ -1,9 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { cancelled, createWorld, credit } from '../support/world.js';
+import { numbered, TableName } from './support.js';
 
-const TableName = 'accounts';
-const numbered = (count, more = () => ({})) => Array.from({ length: count }, (_, id) => ({ id, ...more(id) }));
 const sizes = (world) => world.sent('TransactWriteItems').map(({ TransactItems }) => TransactItems.length);
 
 test('increments on one item are summed exactly into one transaction', async () => {
@@ -134,6 +133,13 @@ test('random batches end as if the acknowledged messages had run one by one, wit
     ),
   );
 
+  world.fault('PutItem', ({ Item }, next) =>
+    next().then((output) => {
+      if (Item.pk.S.startsWith('consumer')) order.push(Item.pk.S.split('#')[2]);
+      return output;
+    }),
+  );
+
   // Each is the write, then what it does to a model of the balance; undefined if it cannot apply.
   const operations = {
     add: [(tx, Key, n) => tx.add({ TableName, Key, Add: { balance: n } }), (balance, n) => balance + n],
@@ -200,7 +206,8 @@ test('random batches end as if the acknowledged messages had run one by one, wit
         ).toEqual(model);
       },
     ),
-    { seed: 7, numRuns: 30 },
+    // The example fills a transaction, which the random batches seldom do.
+    { seed: 7, numRuns: 31, examples: [[Array(5).fill({ steps: [], padding: 45 }), true]] },
   );
   // The service refuses a broken limit, and cancels two transactions that race.
   expect(new Set(refusals)).toEqual(new Set(['None', 'ConditionalCheckFailed']));

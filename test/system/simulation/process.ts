@@ -2,7 +2,7 @@ import { DynamoDBClient, DynamoDBServiceException } from '@aws-sdk/client-dynamo
 import { SQSClient, SQSServiceException } from '@aws-sdk/client-sqs';
 import type { Logger } from 'sqs-once';
 import { ServiceError, type Wire } from '../../../lib/tools/local/index.js';
-import { CommitCommand, Throttled } from '../../../lib/transaction/throttling.js';
+import { PutItemCommand, Throttled, TransactWriteItemsCommand } from '../../../lib/transaction/throttling.js';
 import type { Network } from './network.js';
 import { isPath } from './tally.js';
 import { sleep } from './virtual-time.js';
@@ -104,8 +104,8 @@ export class Process {
   }
 
   async #send(service: Request['service'], command: Wire): Promise<Wire> {
-    const isCommit = command instanceof CommitCommand;
-    const operation = isCommit ? 'TransactWriteItems' : command.constructor.name.replace(/Command$/, '');
+    const isCommit = command instanceof TransactWriteItemsCommand || command instanceof PutItemCommand;
+    const operation = command.constructor.name.replace(/Command$/, '');
     const token = operation === 'TransactWriteItems' && { ClientRequestToken: crypto.randomUUID() };
     const request = { service, operation, input: { ...token, ...command.input }, caller: this };
     const { network, world, reliable } = this;

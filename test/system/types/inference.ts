@@ -70,6 +70,11 @@ createProducer().transaction('id', (tx) => {
   tx.write(...transaction.params().TransactItems, { onConditionFailed: 'dead-letter' });
   // @ts-expect-error: a misspelt field is still caught.
   tx.write({ Put: { TableName: 'accounts', item: {} } });
+  tx.add(
+    { TableName: 'accounts', Key: { id: 1 }, Add: { n: -1 }, Min: { n: 0n } },
+    { onConditionFailed: 'dead-letter' },
+  );
+  expectTypeOf(tx.lock('name')).resolves.toBeVoid();
   tx.add({ TableName: 'accounts', Key: { id: 1n }, Add: { a: 1n, b: NumberValue.from('0.1'), c: '0.1', d: 1 } });
 });
 

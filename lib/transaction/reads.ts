@@ -1,0 +1,123 @@
+import { GetItemCommand } from '@aws-sdk/client-dynamodb';
+import { decodeItem, type Item } from '../store/items.js';
+import type { Store } from '../store/store.js';
+import { OnceError, toError } from '../support/errors.js';
+import type { Action, StagedWrite } from './actions.js';
+import type { Read } from './guard.js';
+import { itemId } from './item-id.js';
+import { ReadHistory } from './read-history.js';
+import { withoutQuotes } from './reply.js';
+import { stageLock, stageRead } from './staging.js';
+import { Run, type Turns } from './turns.js';
+import type { GetInput, Values } from './types.js';
+import { watchedItem } from './watched-item.js';
+
+/** What one run of a handler has read and locked, and the turns that it holds. */
+export class Reads {
+  readonly finished = new Map<string, Read>();
+  /** The run was stopped in a `tx.get` or `tx.lock`, because a deadlock ended with a change to what it had read. */
+  interrupted = false;
+  readonly #started = new Map<string, Promise<Read>>();
+  readonly #run = new Run();
+  readonly #history: ReadHistory;
+  #locked = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly turns: Turns,
+  ) {
+    this.#history = ReadHistory.of(store.dynamodb);
+  }
+
+  get isEmpty(): boolean {
+    return this.#started.size === 0;
+  }
+
+  get isWaiting(): boolean {
+    return this.#run.waits.size > 0;
+  }
+
+  async get(input: GetInput): Promise<Values | undefined> {
+    const { found, looked } = await this.#once(stageRead(input));
+    return found && watchedItem(found, looked);
+  }
+
+  /** A lock is a guarded read of its item, and a write of it in the commit. */
+  async lock(name: unknown): Promise<void> {
+    const { check, write } = stageLock(this.store.tableName, name);
+    this.#locked = true;
+    const { found } = await this.#once(check, write);
+    // This refuses a lock of a later format.
+    if (found) decodeItem(found);
+  }
+
+  /** Resolves when no neighbour depends any longer on the items that these actions change. */
+  turnToWrite(actions: readonly Action[]): Promise<unknown> {
+    const items = actions.flatMap(({ kind, item }) => (kind === 'ConditionCheck' ? [] : item));
+    for (const item of items) this.#history.noteWrite(item, this.finished.has(item));
+    return this.turns.write(this.#run, items);
+  }
+
+  /**
+   * No condition can say "and no other attribute". Where a new one would be deleted, or a neighbour may have added
+   * one, this gives the function that reads the items once more and tells whether they are as they were.
+   */
+  secondLook(actions: readonly Action[]): (() => Promise<boolean>) | undefined {
+    const doubted = actions.filter(
+      ({ kind, item }) => this.finished.get(item)?.found && (kind === 'Delete' || this.#run.overtaken.has(item)),
+    );
+    if (doubted.length === 0) return undefined;
+    const isUnchanged = async ({ item, guard }: Action): Promise<boolean> => {
+      const { check, found = {} } = this.finished.get(item) as Read;
+      const stored = await this.#fetch(check);
+      return !guard?.isStale(stored) && Object.keys(stored ?? {}).every((name) => Object.hasOwn(found, name));
+    };
+    return async () => (await Promise.all(doubted.map(isUnchanged))).every(Boolean);
+  }
+
+  /** Ends the run's turns. After a commit, the next in turn starts from what is now known to be stored. */
+  end(mayHaveWritten: boolean, committed: readonly Action[] = []): void {
+    const guarded = committed.filter(({ guard, item }) => guard && !this.#run.overtaken.has(item));
+    for (const { kind, item } of guarded) {
+      if (kind === 'ConditionCheck') this.#history.noteRead(item, this.finished.get(item) as Read);
+    }
+    this.turns.end(this.#run, mayHaveWritten, new Map(guarded.map(({ item, guard }) => [item, guard?.after])));
+  }
+
+  /** A second read of an item sees what the first saw. */
+  #once(check: StagedWrite, write?: StagedWrite): Promise<Read> {
+    const item = itemId(check.input.TableName, check.input.Key as Item);
+    const started = this.#started.get(item);
+    if (started) return started;
+    const reading = this.#readInTurn(item, check, write);
+    this.#started.set(item, reading);
+    reading.catch(() => this.#started.delete(item));
+    return reading;
+  }
+
+  async #readInTurn(item: string, check: StagedWrite, write: StagedWrite | undefined): Promise<Read> {
+    const handedOn = await this.turns.read(this.#run, item);
+    if (this.#run.overtaken.size > 0) {
+      this.interrupted = true;
+      throw new OnceError(
+        'Contended',
+        'Another message has changed what this handler read. The handler will run again.',
+      );
+    }
+    // What is handed on may lack an attribute that the lock's last holder added.
+    const isUsable = handedOn && (write || !this.#locked);
+    const found = isUsable ? handedOn.found : await this.#fetch(check);
+    const read: Read = { check, write, found, looked: new Set() };
+    this.finished.set(item, read);
+    if (!write && this.#run.held.has(item) && this.#history.isOnlyRead(item, found)) this.turns.share(item, { found });
+    return read;
+  }
+
+  async #fetch({ input: { TableName, Key }, label }: StagedWrite): Promise<Item | undefined> {
+    try {
+      return (await this.store.dynamodb.send(new GetItemCommand({ TableName, Key, ConsistentRead: true }))).Item;
+    } catch (error) {
+      throw withoutQuotes(toError(error), label);
+    }
+  }
+}
