@@ -1,6 +1,6 @@
 import { workOnDue } from '../store/due.js';
 import type { OutboxItem } from '../store/items.js';
-import { OUTBOX_QUEUE } from '../store/keys.js';
+import { allShards, OUTBOX_QUEUE } from '../store/keys.js';
 import { dueTimeOf, isReleased } from '../store/outgoing-message.js';
 import { MAX_KEYS_PER_READ, Store } from '../store/store.js';
 import { defaultDynamodb } from '../support/clients.js';
@@ -89,7 +89,7 @@ class Sweep {
   async #pass(context: TimeLimited): Promise<Set<string>> {
     const passedOver = new Set<string>();
     await workOnDue<OutboxItem>(this.outbox.store, context, {
-      queue: OUTBOX_QUEUE,
+      shards: allShards(OUTBOX_QUEUE),
       groupSize: MAX_KEYS_PER_READ,
       concurrency: 1,
       wants: (item) => {

@@ -1,7 +1,8 @@
+import { type PointerMessage, renewPayload } from '../outbox/payload-objects.js';
 import { countShard, workOnDue } from '../store/due.js';
-import { parkHalf } from '../store/half.js';
+import { PARKED_TURN_MS, parkHalf } from '../store/half.js';
 import type { HalfItem } from '../store/items.js';
-import { halfQueue, parkedShard } from '../store/keys.js';
+import { allShards, halfQueue, parkedShard } from '../store/keys.js';
 import { errorFields, log } from '../support/logger.js';
 import { emitMetrics } from '../support/metrics.js';
 import type { TimeLimited } from '../support/time.js';
@@ -63,22 +64,43 @@ export function checkBackHandler<Body>(
     const result: CheckBackResult = { checked: 0, failed: 0, parked: 0 };
     // Before the checks, so that a run that they use up still reports it.
     result.parked = await countShard(store, parkedShard(name));
+    const onError = (error: Error): void =>
+      log(logger, 'error', { message: 'The checker could not use a record', producer: name, ...errorFields(error) });
+    const renewalError = result.parked > 0 ? await renewParkedPayloads(settings, context, onError) : undefined;
     const lastError = await workOnDue<HalfItem>(store, context, {
-      queue: halfQueue(name),
+      shards: allShards(halfQueue(name)),
       groupSize: 1,
       concurrency: checkConcurrency,
       most: checksPerRun,
       nextTurnInMs: ({ checks = 0 }) =>
         Math.max(firstCheckMs, Math.min(firstCheckMs * 2 ** checks, LONGEST_BACKOFF_MS)),
       act: async ([item]) => item && check(settings, item, result),
-      onError: (error) =>
-        log(logger, 'error', { message: 'The checker could not use a record', producer: name, ...errorFields(error) }),
+      onError,
     });
     emitMetrics(
       { Producer: name, Store: store.tableName },
       { Checked: result.checked, CheckFailures: result.failed, Parked: result.parked },
     );
-    if (lastError) throw lastError;
+    if (lastError || renewalError) throw lastError ?? renewalError;
     return result;
   };
+}
+
+/** A parked message never expires, so the object that holds its body must not either. */
+function renewParkedPayloads(
+  { store, clients, name }: ProducerSettings,
+  context: TimeLimited,
+  onError: (error: Error) => void,
+): Promise<Error | undefined> {
+  return workOnDue<HalfItem>(store, context, {
+    shards: [parkedShard(name)],
+    groupSize: 1,
+    concurrency: 1,
+    wants: ({ half }) => half.message.payload !== undefined,
+    nextTurnInMs: () => PARKED_TURN_MS,
+    async act([item]) {
+      if (item) await renewPayload(clients, item.half.message as PointerMessage);
+    },
+    onError,
+  });
 }

@@ -5,14 +5,14 @@ import { toError } from '../support/errors.js';
 import { chunks } from '../support/lists.js';
 import { type TimeLimited, untilDeadline } from '../support/time.js';
 import { type Due, decodeItem, encodeValues, type Item, type StoreItem } from './items.js';
-import { allShards, DUE_INDEX } from './keys.js';
+import { DUE_INDEX } from './keys.js';
 import { MAX_KEYS_PER_READ, type Store } from './store.js';
 
 export type DueItem = Extract<StoreItem, Due>;
 
-/** What a scheduled function does with the due items of one queue in the index. */
+/** What a scheduled function does with the due items of some shards of the index. */
 export interface DueWork<T extends DueItem> {
-  readonly queue: string;
+  readonly shards: readonly string[];
   /** How many items one call of `act` gets. */
   readonly groupSize: number;
   /** How many calls of `act` run at once. */
@@ -55,7 +55,7 @@ export async function workOnDue<T extends DueItem>(
 
   await untilDeadline(context, async (stop) => {
     let room = work.most ?? Number.POSITIVE_INFINITY;
-    for await (const page of duePages<T>(store, allShards(work.queue), noteError)) {
+    for await (const page of duePages<T>(store, work.shards, noteError)) {
       const due = page
         .filter((item) => work.wants?.(item) ?? true)
         .sort((a, b) => a.dueAt - b.dueAt)

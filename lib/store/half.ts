@@ -12,6 +12,9 @@ import type { Store } from './store.js';
 /** What the key of a half message can hold. */
 export type HalfKeyItem = HalfItem | RolledBackItem | CommittedItem;
 
+/** A parked message gets no more checks. Its turns only keep its body in S3 alive. */
+export const PARKED_TURN_MS = 30 * 86_400_000;
+
 // A decision about an earlier preparation of this id says nothing about an `execute` that has started since.
 const SAME_PREPARATION_UNDECIDED = '#writeId = :writeId AND #state IN (:prepared, :parked)';
 
@@ -57,9 +60,9 @@ export async function rollBackHalf(store: Store, item: HalfItem): Promise<HalfKe
 
 export async function parkHalf(store: Store, item: HalfItem, producer: string): Promise<boolean> {
   const written = await store.update(item.pk, {
-    update: 'SET #state = :parked, #dueShard = :shard',
+    update: 'SET #state = :parked, #dueShard = :shard, #dueAt = :dueAt',
     condition: SAME_PREPARATION_UNDECIDED,
-    values: { ...undecided(item), ':shard': parkedShard(producer) },
+    values: { ...undecided(item), ':shard': parkedShard(producer), ':dueAt': Date.now() + PARKED_TURN_MS },
   });
   return written !== false;
 }

@@ -207,3 +207,17 @@ test("a timer's body waits where it outlasts the longest timer", async () => {
   expect(world.queued(world.outUrl)[0].Body).toContain('"sqs-once/waiting/');
   expect(await received()).toEqual([text(2e6)]);
 });
+
+test("a parked half message's object is renewed each month", async () => {
+  const { world, options, producer } = await setUp();
+  await producer.sendInTransaction({ id: 1, destination: 'out', body: text(2e6) }, { execute: () => 'unknown' });
+  const checkBack = checkBackHandler({ ...options, maxChecks: 1, listener: { check: () => 'unknown' } });
+  const renewals = [];
+  for (const days of [1, 1, 30, 1, 30]) {
+    world.skip(days * DAY);
+    await checkBack({}, lambdaContext());
+    renewals.push(world.sent('CopyObject').length);
+  }
+  expect(renewals).toEqual([0, 0, 1, 1, 2]);
+  expect(await world.scan('store')).toMatchObject([{ state: 'parked' }]);
+});

@@ -4,6 +4,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { dispatch } from '../../lib/outbox/dispatch.js';
 import { Store } from '../../lib/store/store.js';
 import { createWorld, denied } from '../support/world.js';
+import { consumer, start } from '../tools/testing/setup.js';
 
 const DAY = 86_400;
 const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000);
@@ -163,4 +164,17 @@ test('among 1,000 timers, a sweep reads the 5 that are due', async () => {
   expect(await sweepAfter(DAY)).toMatchObject({ sent: 5 });
   expect(scanned).toBe(5);
   expect(world.sent('BatchGetItem').flatMap(({ RequestItems }) => RequestItems.store.Keys)).toHaveLength(5);
+});
+
+test('in the harness, a week of daily timers reaches its consumer day by day', async () => {
+  const daysSeen = [];
+  const startedAt = Date.now();
+  const plan = consumer((_message, tx) => {
+    for (let id = 1; id <= 7; id++) tx.publish('remind', { id }, { at: inSeconds(id * DAY) });
+  });
+  const remind = consumer(() => daysSeen.push(Math.floor((Date.now() - startedAt) / 1000 / DAY)));
+  const app = await start({ consumers: { plan: { handler: plan }, remind: { handler: remind } } });
+  await app.send('plan', { id: 'week' });
+  await app.drain();
+  expect(daysSeen).toEqual([1, 2, 3, 4, 5, 6, 7]);
 });
