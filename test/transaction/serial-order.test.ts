@@ -77,14 +77,14 @@ test('the search finds no order for an overdraft, a needless refusal or a lost u
 test('any batch of bounded adds, reads and writes ends, and refuses, as in some serial order', async () => {
   const world = await createWorld();
   world.aws.transactionMs = 1;
-  const messagesOf = (...names) =>
+  const messagesOf = (names, amounts = { min: -12, max: 12 }) =>
     fc.array(
       fc.record({
         steps: fc.uniqueArray(
           fc.record({
             operation: fc.constantFrom(...names),
             item: fc.constantFrom(...ITEMS),
-            n: fc.integer({ min: -12, max: 12 }),
+            n: fc.integer(amounts),
           }),
           { selector: ({ item }) => item, minLength: 1 },
         ),
@@ -93,8 +93,13 @@ test('any batch of bounded adds, reads and writes ends, and refuses, as in some 
       { minLength: 2, maxLength: 8 },
     );
   const batches = fc.record({
-    start: fc.tuple(...ITEMS.map(() => fc.option(fc.nat(MAX), { nil: undefined }))),
-    messages: fc.oneof(messagesOf('bounded', 'bounded', 'add'), messagesOf('bounded', ...Object.keys(operations))),
+    start: fc.tuple(...ITEMS.map(() => fc.constantFrom(undefined, 0, 5, 6, 8, 10, 12, 15, MAX))),
+    messages: fc.oneof(
+      // Each of these mostly fits alone, and only their sum breaks a bound.
+      messagesOf(['bounded'], { min: -5, max: -2 }),
+      messagesOf(['bounded', 'bounded', 'add']),
+      { arbitrary: messagesOf(['bounded', ...Object.keys(operations)]), weight: 2 },
+    ),
     pack: fc.boolean(),
     instances: fc.constantFrom(1, 1, 2),
     warm: fc.constantFrom(false, false, false, true),
