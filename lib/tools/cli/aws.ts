@@ -50,11 +50,11 @@ export async function readStacks(options: AwsOptions, alternative: string): Prom
   return { consumers, tableNames };
 }
 
-export async function readConsumer(options: AwsOptions): Promise<StackConsumer> {
-  const { consumers } = await readStacks(options, '--queue');
+export async function readConsumer(options: AwsOptions, alternative = '--queue'): Promise<StackConsumer> {
+  const { consumers } = await readStacks(options, alternative);
   const [only] = consumers;
   if (only && consumers.length === 1) return only;
-  if (!only) throw new Error('That stack has no consumer. Name the stack with the consumer, or --queue.');
+  if (!only) throw new Error(`That stack has no consumer. Name the stack with the consumer, or ${alternative}.`);
   throw new Error(`Choose a consumer with --consumer: ${namesOf(consumers)}.`);
 }
 

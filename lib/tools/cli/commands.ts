@@ -89,7 +89,7 @@ export function dlqCommand(): Command {
       .argument('<id>', 'a message id from `dlq list`')
       .addOption(payloadBucket())
       .addOption(json())
-      .action(async (id, options) => (await looking()).show(id, options)),
+      .action(async (id, options) => (await import('./dlq-show.js')).show(id, options)),
     filteredCommand('export', 'Copy dead letters to JSON Lines, which `send --file` takes back.')
       .option('-o, --output <path>', 'a new file, in place of standard output')
       .action(async (options) => (await looking()).exportLetters(options)),
@@ -98,6 +98,7 @@ export function dlqCommand(): Command {
       .option('--dry-run', 'say what would happen')
       .addOption(new Option('--edit', "change one message's body in $EDITOR first").conflicts('bodyFile'))
       .option('--body-file <path>', "replace one message's body")
+      .option('-o, --output <path>', 'the new file for the original of an edit (default: edited-<time>.jsonl)')
       .addOption(payloadBucket())
       .option('--out-of-order', 'let a FIFO message pass an unselected one of its group')
       .addOption(rate())
@@ -107,7 +108,26 @@ export function dlqCommand(): Command {
     changingCommand('discard', 'Save dead letters to a file, then delete them.')
       .option('-o, --output <path>', 'the new file (default: discarded-<time>.jsonl)')
       .action(async (options) => (await changing()).discardLetters(options)),
+    settling(deadLetterCommand('settle', "Say what became of a dead letter's call of unknown outcome."))
+      .argument('<id>', 'a message id from `dlq list`')
+      .action(async (id, options) => (await import('./settle.js')).settleDeadLetter(id, options)),
   ]);
+}
+
+function settling(command: Command): Command {
+  return command
+    .option('--call <name>', 'the call, if several are unknown')
+    .addOption(new Option('--result <json>', 'it was made, and this is its result').conflicts('notMade'))
+    .option('--not-made', 'it was not made, so the next run makes it')
+    .addOption(yes());
+}
+
+export function settleCommand(): Command {
+  return settling(storeCommand('settle', 'Say what became of a call of unknown outcome, by its key.'))
+    .argument('<key>', "the message's key, or the id of the producer's transaction")
+    .option('--consumer <name>', 'the consumer whose key it is')
+    .addOption(producer().conflicts('consumer'))
+    .action(async (key, options) => (await import('./settle.js')).settleKey(key, options));
 }
 
 const pending = (): Promise<typeof import('./pending.js')> => import('./pending.js');

@@ -1,19 +1,20 @@
 import type { DlqAccess } from '../operations/access.js';
 import { findOne, unseenText } from '../operations/browse.js';
 import { discard, previewDiscard } from '../operations/discard.js';
+import { exportFileName, withExportFile } from '../operations/export-file.js';
 import type { DeadLetter } from '../operations/letter.js';
 import { pointerOf, readPayload } from '../operations/payload.js';
 import { OperationError, withRemedy } from '../operations/problems.js';
-import { previewRedrive, type RedriveOptions, redrive, type Verdict } from '../operations/redrive.js';
+import { previewRedrive, type RedriveOptions, type Replacement, redrive, type Verdict } from '../operations/redrive.js';
 import { openDeadLetterQueue } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import { leftovers, Tally } from '../operations/tally.js';
+import { counted, printable } from '../operations/text.js';
 import { type DlqOptions, openDlq, report, scanning, selectionOf } from './dlq-options.js';
 import { editBody } from './editor.js';
-import { withExportFile } from './export-file.js';
 import { MESSAGE_LIMIT, PAYLOAD_LIMIT, readBody } from './files.js';
 import { REMEDIES } from './remedies.js';
-import { confirm, counted, jsonLine, note, print, printable, requireTerminal } from './terminal.js';
+import { confirm, jsonLine, note, print, requireTerminal } from './terminal.js';
 
 interface ChangeOptions extends DlqOptions, Pick<RedriveOptions, 'to' | 'dryRun' | 'force' | 'outOfOrder' | 'rate'> {
   readonly all?: boolean;
@@ -33,15 +34,18 @@ function chosen(options: ChangeOptions): Selection {
 
 export async function redriveLetters(options: ChangeOptions): Promise<void> {
   let selection = chosen(options);
-  let body: string | undefined;
+  let replacement: Replacement | undefined;
   const access = await openDlq(options);
   if (options.edit || options.bodyFile !== undefined) {
     // It is found and let go first, so that it is not hidden while somebody types.
     const letter = await scanning('Searching', (progress) => findOne(access, selection, progress));
     selection = { ids: [letter.id] };
-    body = await newBody(access, letter, options.bodyFile);
+    replacement = {
+      body: await newBody(access, letter, options.bodyFile),
+      saveOriginal: (line) => saveOriginal(line, options.output),
+    };
   }
-  if (!options.yes && !options.dryRun) selection = await previewAndAsk(access, selection, { ...options, body });
+  if (!options.yes && !options.dryRun) selection = await previewAndAsk(access, selection, { ...options, replacement });
 
   const tally = new Tally(REMEDIES);
   function onVerdict(verdict: Verdict): void {
@@ -51,7 +55,7 @@ export async function redriveLetters(options: ChangeOptions): Promise<void> {
     if (options.json) print([jsonLine(worded)]).catch(() => {});
   }
   const result = await scanning(options.dryRun ? 'Checking' : 'Redriving', (progress) =>
-    redrive(access, selection, { ...options, ...progress, body, onVerdict }),
+    redrive(access, selection, { ...options, ...progress, replacement, onVerdict }),
   ).finally(async () => {
     const remarks = tally.remarks();
     if (!options.json) await print(remarks.flatMap(({ text, incomplete }) => (incomplete ? [] : printable(text))));
@@ -61,6 +65,11 @@ export async function redriveLetters(options: ChangeOptions): Promise<void> {
   // What a dry run cannot see yet is no failure: the redrive itself gets to it.
   const hidden = options.dryRun && unseenText(result);
   report(leftovers(result).map(({ text, incomplete }) => ({ text, incomplete: incomplete && text !== hidden })));
+}
+
+async function saveOriginal(line: string, path = exportFileName('edited')): Promise<void> {
+  await withExportFile(path, (save) => save([line]));
+  note(`Saved the original to ${path}.`);
 }
 
 /** For a message that points to S3, this is the new payload. */
@@ -96,7 +105,7 @@ function amount(count: number, confirmed: Selection): string {
 export async function discardLetters(options: ChangeOptions): Promise<void> {
   let selection = chosen(options);
   const access = await openDlq(options);
-  const path = options.output ?? `discarded-${new Date().toISOString().replace(/[-:.]/g, '')}.jsonl`;
+  const path = options.output ?? exportFileName('discarded');
   if (!options.yes) {
     const preview = await scanning('Counting', (progress) => previewDiscard(access, selection, progress));
     for (const { text } of leftovers(preview)) note(text);
@@ -108,8 +117,8 @@ export async function discardLetters(options: ChangeOptions): Promise<void> {
   await openDeadLetterQueue(access);
   let saved = 0;
   const result = await withExportFile(path, (write) => {
-    function save(lines: readonly object[]): void {
-      write(lines.map(jsonLine));
+    function save(lines: readonly string[]): void {
+      write(lines);
       saved += lines.length;
     }
     return scanning('Discarding', (progress) => discard(access, selection, save, progress)).finally(() =>

@@ -1,29 +1,18 @@
 import { clip } from '../../support/errors.js';
-import type { DlqAccess } from '../operations/access.js';
-import { browse, findOne } from '../operations/browse.js';
-import { type Commit, type CommitState, commitOf } from '../operations/committed.js';
+import { browse } from '../operations/browse.js';
 import { toExportLine } from '../operations/export.js';
+import { withExportFile } from '../operations/export-file.js';
 import { type FailureGroup, FailureGroups } from '../operations/groups.js';
-import { type DeadLetter, factsOf } from '../operations/letter.js';
-import { locationOf, pointerOf, readPayload } from '../operations/payload.js';
-import { withRemedy } from '../operations/problems.js';
+import type { DeadLetter } from '../operations/letter.js';
 import type { ScanResult } from '../operations/scan.js';
 import { leftovers } from '../operations/tally.js';
+import { counted } from '../operations/text.js';
 import { type DlqOptions, openDlq, report, scanning, selectionOf } from './dlq-options.js';
-import { withExportFile } from './export-file.js';
-import { REMEDIES } from './remedies.js';
-import { counted, jsonLine, note, print, printable, row, shortTime, styled, table } from './terminal.js';
+import { jsonLine, note, print, row, shortTime, styled, table } from './terminal.js';
 
 const MOST_GROUPS = 25;
 // Fixed, so that rows can be printed as they arrive.
 const LIST_WIDTHS = [36, 20, 18, 16];
-
-const COMMIT_TEXT: Readonly<Record<CommitState, string>> = {
-  committed: 'yes; a redrive would be dropped as a duplicate',
-  'other-payload': 'yes, with another',
-  'not-committed': 'no',
-  unknown: 'unknown; it takes a key in the failure, and its store named by --stack or --table',
-};
 
 async function look(options: DlqOptions, onLetters: Parameters<typeof browse>[2]): Promise<ScanResult> {
   const selection = selectionOf(options);
@@ -77,47 +66,10 @@ export async function list(options: DlqOptions): Promise<void> {
   noteLeftovers(result);
 }
 
-export async function show(id: string, options: DlqOptions): Promise<void> {
-  const access = await openDlq(options);
-  const letter = await scanning('Searching', (scan) => findOne(access, { ids: [id.trim()] }, scan));
-  const commit = await commitOf(access, letter.failure?.store);
-  const payload = await payloadOf(access, letter);
-  const json = { ...letter, commitState: commit.state, differences: commit.differences, payload };
-  await print(options.json ? [jsonLine(json)] : details(letter, commit, payload));
-}
-
-interface ShownPayload {
-  readonly location: string;
-  readonly text?: string;
-  readonly why?: string;
-}
-
-async function payloadOf(access: DlqAccess, { body }: DeadLetter): Promise<ShownPayload | undefined> {
-  const pointer = pointerOf(body);
-  if (!pointer) return undefined;
-  const read = await readPayload(access, pointer);
-  return { location: locationOf(pointer), ...('text' in read ? read : { why: withRemedy(read.problem, REMEDIES) }) };
-}
-
-function details(letter: DeadLetter, { state, differences }: Commit, payload: ShownPayload | undefined): string[] {
-  const Committed = `${COMMIT_TEXT[state]} ${differences?.join(' and ') ?? ''}`.trim();
-  const cause = Object.entries({ Reason: letter.reason, Error: letter.error, Committed });
-  const facts = [...cause, ...factsOf(letter)].map(
-    ([label, value]) => `${styled('bold', printable(label).padEnd(14))} ${printable(value)}`,
-  );
-  const shown = payload ? section(`Payload at ${payload.location}`, payload.text ?? `Not shown. ${payload.why}`) : [];
-  return [...facts, ...section('Body', letter.body), ...shown];
-}
-
-function section(title: string, text: string): string[] {
-  const lines = text.split(/\r?\n/).map((line) => line.split('\t').map(printable).join('\t'));
-  return ['', styled('bold', printable(title)), ...lines];
-}
-
 export async function exportLetters(options: DlqOptions): Promise<void> {
   const selection = selectionOf(options);
   const access = await openDlq(options);
-  const toLine = (letter: DeadLetter): string => jsonLine(toExportLine(access, letter));
+  const toLine = (letter: DeadLetter): string => toExportLine(access, letter);
   const run = (write: (lines: string[]) => Promise<void> | void): Promise<ScanResult> =>
     scanning('Exporting', (scan) => browse(access, selection, (letters) => write(letters.map(toLine)), scan));
   const result = await (options.output ? withExportFile(options.output, run) : run(print));

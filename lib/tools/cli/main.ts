@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { consoleCommand, dlqCommand, halfCommand, outboxCommand, sendCommand } from './commands.js';
+import { consoleCommand, dlqCommand, halfCommand, outboxCommand, sendCommand, settleCommand } from './commands.js';
 import { devCommand } from './dev-command.js';
 import { explain } from './remedies.js';
 import { fail } from './terminal.js';
@@ -15,6 +15,7 @@ const program = new Command('sqs-once')
   .addCommand(devCommand())
   .addCommand(sendCommand())
   .addCommand(dlqCommand())
+  .addCommand(settleCommand())
   .addCommand(outboxCommand())
   .addCommand(halfCommand())
   .addCommand(consoleCommand());

@@ -2,9 +2,10 @@ import type { Outbox } from '../../outbox/dispatch.js';
 import { type Decision, decideHalf, findHalf, isHalfOf } from '../operations/half.js';
 import { retryAll, retryItem } from '../operations/outbox.js';
 import { openOutbox, type Pending, pendingPages } from '../operations/pending.js';
+import { counted, printable } from '../operations/text.js';
 import { type AwsOptions, clientConfigOf, readStacks } from './aws.js';
 import { explain } from './remedies.js';
-import { confirm, counted, fail, jsonLine, note, print, printable, progress, shortTime, table } from './terminal.js';
+import { confirm, fail, jsonLine, note, print, progress, shortTime, table } from './terminal.js';
 
 interface PendingOptions extends AwsOptions {
   readonly producer?: string;

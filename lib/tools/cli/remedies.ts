@@ -15,6 +15,8 @@ export const REMEDIES: Remedies = {
   'newer-format': (text) => `${text} Upgrade sqs-once (or --force).`,
   'behind-unselected': (text) => text.replace(/\.$/, ' (--out-of-order).'),
   'bucket-not-named': (text) => `${text} If you trust that bucket, pass it as --payload-bucket.`,
+  'cannot-save': (text) => `${text} Choose another --output.`,
+  'several-calls': (text) => `${text} Choose one with --call.`,
   'no-half-message': (text) => `${text} See \`half list\`.`,
   'several-half-messages': (text) => `${text} Choose with --producer or --table.`,
 };

@@ -9,10 +9,11 @@ import { Unsendable } from '../operations/problems.js';
 import { type Queue, queueUrlOf, readQueue } from '../operations/queue.js';
 import { checkSendable, resendAttributes } from '../operations/resend.js';
 import { Sender, type SendRequest } from '../operations/sender.js';
+import { counted } from '../operations/text.js';
 import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
 import { type JsonEntry, jsonEntries } from './files.js';
 import { explain } from './remedies.js';
-import { counted, fail, interruptible, print, progress } from './terminal.js';
+import { fail, interruptible, print, progress } from './terminal.js';
 
 interface SendOptions extends AwsOptions {
   readonly file?: string;

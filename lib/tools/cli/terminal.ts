@@ -4,24 +4,25 @@ import { createInterface } from 'node:readline/promises';
 import { styleText } from 'node:util';
 import { stringifyJson } from '../../message/json.js';
 import { clip } from '../../support/errors.js';
+import { printable, RIGHT_TO_LEFT } from '../operations/text.js';
+
+export { printable };
 
 type Style = Parameters<typeof styleText>[0];
 
-// Controls, line separators and the marks that reorder text.
-const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 const CLEAR_LINE = '\r\u001B[K';
 const PROGRESS_EVERY_MS = 200;
 
 let progressShownAt: number | undefined;
 
-/** Spells out what a terminal would act on. The result of `JSON.stringify` stays the same JSON. */
-export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
-
 export function jsonLine(value: object): string {
   return printable(stringifyJson(value) as string);
+}
+
+/** Printable, and on a terminal with each right-to-left phrase set apart, so that it turns nothing around it. */
+export function readable(text: string): string {
+  return process.stdout.isTTY ? printable(text).replace(RIGHT_TO_LEFT, '\u2068$&\u2069') : printable(text);
 }
 
 export function styled(style: Style, text: string, stream: NodeJS.WriteStream = process.stdout): string {
@@ -59,19 +60,15 @@ function clearProgress(): void {
   progressShownAt = undefined;
 }
 
-export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 export function shortTime(time: string | number): string {
   return `${new Date(time).toISOString().slice(0, 19)}Z`;
 }
 
 /** One table row. A cell longer than its width pushes the rest along; only the last is cut, and only on a terminal. */
 export function row(cells: readonly string[], widths: readonly number[]): string {
-  const lead = widths.map((width, index) => `${printable(cells[index] ?? '').padEnd(width)}  `).join('');
+  const lead = widths.map((width, index) => `${readable((cells[index] ?? '').padEnd(width))}  `).join('');
   const room = process.stdout.isTTY ? Math.max(40, process.stdout.columns - lead.length) : 1000;
-  return lead + clip(printable((cells.at(-1) ?? '').replace(/\s+/g, ' ')), room);
+  return lead + readable(clip(printable((cells.at(-1) ?? '').replace(/[ \t\r\n]+/g, ' ')), room));
 }
 
 export function table(header: readonly string[], rows: readonly (readonly string[])[]): string[] {

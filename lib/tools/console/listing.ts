@@ -1,8 +1,9 @@
 import { messageBytes } from '../../message/limits.js';
 import type { DlqAccess } from '../operations/access.js';
 import { browse } from '../operations/browse.js';
+import { factsOf } from '../operations/facts.js';
 import { FailureGroups } from '../operations/groups.js';
-import { type DeadLetter, factsOf } from '../operations/letter.js';
+import type { DeadLetter } from '../operations/letter.js';
 import { pointerOf } from '../operations/payload.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';

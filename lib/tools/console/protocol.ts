@@ -1,6 +1,8 @@
 import type { Pointer } from '../../message/payloads.js';
+import type { Fact } from '../operations/facts.js';
 import type { FailureGroup } from '../operations/groups.js';
 import type { DeadLetter } from '../operations/letter.js';
+import type { Outage } from '../operations/outage.js';
 import type { Pending } from '../operations/pending.js';
 import type { Selection } from '../operations/selection.js';
 import type { Remark } from '../operations/tally.js';
@@ -13,6 +15,7 @@ export interface ConsumerStatus {
   readonly queued?: number;
   readonly dead?: number;
   readonly error?: string;
+  readonly outage?: Outage;
 }
 
 export interface Overview {
@@ -24,7 +27,7 @@ export interface Overview {
 /** The body stays text all the way to the page and back, so that no number in it is rounded. */
 export interface ListedLetter extends Pick<DeadLetter, 'id' | 'reason' | 'error' | 'sentAt' | 'body' | 'failure'> {
   readonly group: string;
-  readonly facts: readonly (readonly [label: string, value: string])[];
+  readonly facts: readonly Fact[];
   /** Where the payload is, if it is in S3. */
   readonly pointer?: Pointer;
 }

@@ -17,6 +17,8 @@ export const REMEDIES: Remedies = {
   'newer-format': (text) => `${text} Upgrade sqs-once, or ${FORCE}`,
   'behind-unselected': (text) => `${text} Deal with that one first, or let it pass under Options.`,
   'bucket-not-named': (text) => `${text} If you trust that bucket, name it when you start the console.`,
+  'cannot-save': (text) => `${text} Start the console in a folder that it may write to.`,
+  'several-calls': (text) => `${text} Pick one from the list.`,
   'no-half-message': (text) => `${text} Refresh the list.`,
   'several-half-messages': (text) => `${text} Pick one from the list.`,
 };

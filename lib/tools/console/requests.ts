@@ -28,6 +28,13 @@ export const ROUTES: Readonly<Record<string, Route>> = {
       parts,
     });
   },
+  settle: (service, request) =>
+    service.settle(
+      required(request, 'consumer', 'string'),
+      { tableName: required(request, 'tableName', 'string'), pk: required(request, 'pk', 'string') },
+      required(request, 'call', 'string'),
+      optional(request, 'result', 'string'),
+    ),
   payload: (service, request) =>
     service.payload(required(request, 'consumer', 'string'), {
       bucket: required(request, 'bucket', 'string'),

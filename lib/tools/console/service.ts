@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { isFifo } from '../../message/limits.js';
@@ -11,8 +12,11 @@ import {
   dlqAccess,
   sdkConfig,
 } from '../operations/access.js';
-import { type Commit, commitOf, type KeyClaim } from '../operations/committed.js';
+import { settle, settlementOf } from '../operations/calls.js';
+import { type Commit, commitOf, type KeyClaim, placeOf } from '../operations/committed.js';
+import { exportFileName, withExportFile } from '../operations/export-file.js';
 import { type Decision, decideHalf } from '../operations/half.js';
+import { outageOf } from '../operations/outage.js';
 import { retryItem } from '../operations/outbox.js';
 import { readPayload } from '../operations/payload.js';
 import { openOutbox, type Pending, pendingPages } from '../operations/pending.js';
@@ -32,6 +36,8 @@ export interface Scope extends Allowances {
   /** The message stores' table names, beside the consumers' own. */
   readonly stores?: readonly string[];
   readonly clientConfig: ClientConfig;
+  /** Where copies of dead letters are saved. Default: the working directory. */
+  readonly directory?: string;
 }
 
 const MOST_PENDING = 200;
@@ -70,17 +76,30 @@ export class ConsoleService {
     return commitOf(this.#access(consumer), claim);
   }
 
+  settle(consumer: string, claim: KeyClaim, call: string, result: string | undefined): Promise<string> {
+    const place = placeOf(this.#access(consumer), claim);
+    if (!place) throw new Error("The dead letter names no key in this consumer's store.");
+    return settle(place, call, settlementOf(result));
+  }
+
   async payload(consumer: string, pointer: Pointer): Promise<string> {
     const read = await readPayload(this.#access(consumer), pointer);
     if ('problem' in read) throw new OperationError(read.problem);
     return read.text;
   }
 
-  redrive(consumer: string, { selection, ...request }: RedriveRequest, options: ScanOptions): Promise<RedriveReport> {
-    if (request.body !== undefined && selection.ids?.length !== 1) throw new Error('A new body is for one message.');
+  redrive(
+    consumer: string,
+    { selection, body, ...request }: RedriveRequest,
+    options: ScanOptions,
+  ): Promise<RedriveReport> {
+    if (body !== undefined && selection.ids?.length !== 1) throw new Error('A new body is for one message.');
     return this.#inTurn(consumer, async (access) => {
       const tally = new Tally(REMEDIES);
-      const settings = { ...request, ...options, onVerdict: (verdict: Verdict) => tally.add(verdict) };
+      const path = resolve(this.scope.directory ?? '', exportFileName('edited'));
+      const saveOriginal = (line: string): Promise<void> => withExportFile(path, (save) => save([line]));
+      const replacement = body === undefined ? undefined : { body, saveOriginal };
+      const settings = { ...request, ...options, replacement, onVerdict: (verdict: Verdict) => tally.add(verdict) };
       const preview = request.dryRun ? await previewRedrive(access, selection, settings) : undefined;
       const result = preview ?? (await redrive(access, selection, settings));
       return {
@@ -123,7 +142,7 @@ export class ConsoleService {
       const [dead, queued] = await Promise.all(
         [deadLetterQueueUrl, queueUrl].map(async (url) => (url ? (await readQueue(this.#sqs, url)).depth : undefined)),
       );
-      return { name, fifo, dead, queued };
+      return { name, fifo, dead, queued, outage: await outageOf(this.#access(name)).catch(() => undefined) };
     } catch (error) {
       return { name, fifo, error: explain(error) };
     }

@@ -43,10 +43,14 @@ export interface DlqAccess extends Pick<Allowances, 'ignoreRedrivePolicy'> {
   readonly consumer: Consumer;
   readonly store?: Store;
   readonly payloads?: PayloadAccess;
+  /** Resolves to the ARN of the operator's AWS identity, where STS tells it. */
+  readonly identity?: () => Promise<string | undefined>;
 }
 
 // Time to upload 25 MB over a slow line.
 const S3_TIMEOUT_MS = 300_000;
+// An edit goes ahead without the name of its author rather than wait for it.
+const STS_TIMEOUT_MS = 5000;
 
 export function dlqAccess(config: ClientConfig, consumer: Consumer, allowances: Allowances): DlqAccess {
   const { tableName, payloadBuckets = [] } = consumer;
@@ -55,8 +59,16 @@ export function dlqAccess(config: ClientConfig, consumer: Consumer, allowances: 
     const { S3Client } = await import('@aws-sdk/client-s3');
     return new S3Client({ ...sdkConfig(config, S3_TIMEOUT_MS), forcePathStyle: config.endpoint !== undefined });
   }
+  const sqs = new SQSClient(sdkConfig(config));
+  async function identity(): Promise<string | undefined> {
+    const { GetCallerIdentityCommand, STSClient } = await import('@aws-sdk/client-sts');
+    const { credentials, region } = sqs.config;
+    const sts = new STSClient({ ...sdkConfig(config, STS_TIMEOUT_MS), credentials, region, maxAttempts: 1 });
+    return (await sts.send(new GetCallerIdentityCommand()).catch(() => undefined))?.Arn;
+  }
   return {
-    sqs: new SQSClient(sdkConfig(config)),
+    sqs,
+    identity,
     consumer,
     store: tableName ? new Store(new DynamoDBClient(sdkConfig(config)), tableName) : undefined,
     payloads: {

@@ -1,7 +1,10 @@
 import type { Failure } from '../../message/dead-letter.js';
 import { differences } from '../../message/fingerprint.js';
-import type { CommittedItem } from '../../store/items.js';
+import type { CommittedItem, ProgressItem } from '../../store/items.js';
+import { type StepSummary, summariesOf } from '../../store/progress.js';
 import type { DlqAccess } from './access.js';
+import type { CallsPlace } from './calls.js';
+import { type Problem, problemOf } from './problems.js';
 
 /** `other-payload`: the key is taken, so the consumer would call this message `KeyReused`. */
 export type CommitState = 'committed' | 'other-payload' | 'not-committed' | 'unknown';
@@ -10,26 +13,33 @@ export interface Commit {
   readonly state: CommitState;
   /** With `other-payload`: the parts in which the committed message differs, in words. */
   readonly differences?: readonly string[];
+  /** With `not-committed`: the steps and calls that have begun under the key, as they stand now. */
+  readonly steps?: readonly StepSummary[];
+  /** With `unknown`: why the store could not be read. */
+  readonly problem?: Problem;
 }
 
 /** What a dead letter says of its key. */
 export type KeyClaim = Omit<Failure['store'], 'retentionSeconds'>;
 
-/** Reads only the table that the operator or the stack named, and only a consumer's item in it. */
-export async function commitOf({ store }: DlqAccess, claim: KeyClaim | undefined): Promise<Commit> {
-  if (!store || claim?.tableName !== store.tableName || !claim.pk || !isConsumerKey(claim.pk)) {
-    return { state: 'unknown' };
-  }
-  const item = await store.read<CommittedItem>(claim.pk).catch((error: Error) => {
-    if (error.name === 'UnknownFormat') return 'unknown' as const;
-    throw error;
-  });
-  if (item === 'unknown') return { state: 'unknown' };
-  if (!item) return { state: 'not-committed' };
-  const parts = differences(item, claim);
-  return parts.length === 0 ? { state: 'committed' } : { state: 'other-payload', differences: parts };
+/** A message may lead only to the table that the operator or the stack named, and only to a consumer's item in it. */
+export function placeOf({ store }: DlqAccess, claim: KeyClaim | undefined): CallsPlace | undefined {
+  const pk = claim?.pk ?? '';
+  const isConsumerKey = /^consumer(-sha256)?#/.test(pk) && Buffer.byteLength(pk) <= 2048;
+  return store && claim?.tableName === store.tableName && isConsumerKey ? { store, pk } : undefined;
 }
 
-function isConsumerKey(pk: string): boolean {
-  return /^consumer(-sha256)?#/.test(pk) && Buffer.byteLength(pk) <= 2048;
+/** It never rejects: a dead letter can be shown and redriven without the store. */
+export async function commitOf(access: DlqAccess, claim: KeyClaim | undefined): Promise<Commit> {
+  const place = placeOf(access, claim);
+  if (!claim || !place) return { state: 'unknown' };
+  try {
+    const item = await place.store.read<CommittedItem | ProgressItem>(place.pk);
+    if (!item) return { state: 'not-committed' };
+    if (item.kind === 'progress') return { state: 'not-committed', steps: summariesOf(item) };
+    const parts = differences(item, claim);
+    return parts.length === 0 ? { state: 'committed' } : { state: 'other-payload', differences: parts };
+  } catch (error) {
+    return { state: 'unknown', problem: problemOf(error) };
+  }
 }

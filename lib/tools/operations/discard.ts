@@ -1,6 +1,7 @@
 import type { DlqAccess } from './access.js';
 import { browse, confirmedSelection, type Preview } from './browse.js';
 import { toExportLine } from './export.js';
+import type { Save } from './export-file.js';
 import { openDeadLetterQueue, type ScanOptions, type ScanResult, scan } from './scan.js';
 import type { Selection } from './selection.js';
 
@@ -14,7 +15,7 @@ export async function previewDiscard(access: DlqAccess, selection: Selection, op
 export async function discard(
   access: DlqAccess,
   selection: Selection,
-  save: (lines: readonly object[]) => void,
+  save: Save,
   options: ScanOptions,
 ): Promise<ScanResult> {
   return scan(access, await openDeadLetterQueue(access), selection, {

@@ -1,9 +1,10 @@
 import { isAttribute } from '../../message/attributes.js';
-import { isObject, type JsonObject } from '../../message/json.js';
+import { isObject, type JsonObject, stringifyJson } from '../../message/json.js';
 import type { DlqAccess } from './access.js';
 import { type DeadLetter, isOptionalText, isTime } from './letter.js';
 import { Unsendable } from './problems.js';
 import { type Resendable, shortestKnown } from './resend.js';
+import { printable } from './text.js';
 
 /** Only this field makes a line an export, so a body with a `body` or `attributes` of its own stays a body. */
 const MARKER = 'sqs-once/dead-letter';
@@ -14,9 +15,11 @@ export interface Exported extends Resendable {
 }
 
 /** The line carries the consumer's retention, which `send` may have no other way to learn. */
-export function toExportLine({ consumer }: DlqAccess, letter: DeadLetter): object {
+export function toExportLine({ consumer }: DlqAccess, letter: DeadLetter): string {
   const retentions = [consumer.retentionSeconds, letter.failure?.store.retentionSeconds];
-  return { [MARKER]: VERSION, ...letter, retentionSeconds: shortestKnown(retentions) };
+  return printable(
+    stringifyJson({ [MARKER]: VERSION, ...letter, retentionSeconds: shortestKnown(retentions) }) as string,
+  );
 }
 
 /** Undefined for an ordinary body. A damaged export is refused, never sent as a body. */

@@ -4,11 +4,11 @@ import {
   attributeValue,
   FAILURE_ATTRIBUTE,
   FIRST_SENT_ATTRIBUTE,
-  ID_ATTRIBUTE,
   unfold,
 } from '../../message/attributes.js';
 import { FAILURE_VERSION, type Failure, type Letter } from '../../message/dead-letter.js';
 import { transportIdOf } from '../../message/envelopes.js';
+import type { Fingerprinted } from '../../message/fingerprint.js';
 import { isObject, type JsonObject, parseIfJson } from '../../message/json.js';
 import { MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
 
@@ -26,6 +26,8 @@ export interface DeadLetter extends Letter {
   /** An ARN that may come from the message's content. Confirm it before sending there. */
   readonly claimedSource?: string;
   readonly failure?: Failure;
+  /** Of one that the redrive policy moved. SQS goes on counting in the DLQ, so each look at it adds one. */
+  readonly receives?: number;
 }
 
 export const NEWER_FORMAT = 'NewerFormat';
@@ -52,6 +54,7 @@ export function toDeadLetter({ MessageId = '', Body = '', Attributes = {}, ...me
     body: Body,
     attributes,
     failure,
+    receives: Attributes.DeadLetterQueueSourceArn ? Number(Attributes.ApproximateReceiveCount) - 1 : undefined,
   };
 }
 
@@ -72,7 +75,7 @@ function causeOf(
 ): { reason: string; error: string } {
   if (failure === 'newer-format') return { reason: NEWER_FORMAT, error: 'Written by a newer sqs-once' };
   // AWS's redrive keeps `once.failure`, so on a message that the policy moved it tells of an earlier trip.
-  if (movedByPolicy) return { reason: 'RedrivePolicy', error: 'Received too often; look for a crash or timeout' };
+  if (movedByPolicy) return { reason: 'RedrivePolicy', error: 'Received too often; the function may not have started' };
   if (!failure) {
     const hadRoom = bytes + ROOM_FOR_FAILURE < MAX_MESSAGE_BYTES;
     const error = hadRoom ? 'Sent here with no readable reason' : "Too large to carry a reason; see the function's log";
@@ -98,7 +101,7 @@ function readFailure(text: string | undefined): Failure | 'newer-format' | undef
 }
 
 function isFailure(json: JsonObject): boolean {
-  const { store } = json;
+  const { store, steps } = json;
   return (
     json.v === FAILURE_VERSION &&
     TEXT_FIELDS.every((field) => typeof json[field] === 'string') &&
@@ -108,9 +111,18 @@ function isFailure(json: JsonObject): boolean {
     isObject(store) &&
     typeof store.tableName === 'string' &&
     Number.isInteger(store.retentionSeconds) &&
-    [json.key, json.type, store.pk, store.fingerprint].every(isOptionalText) &&
-    isOptionalParts(store.parts)
+    [json.key, json.type, json.limit, json.stack, store.pk].every(isOptionalText) &&
+    isFingerprinted(store) &&
+    (steps === undefined || (Array.isArray(steps) && steps.every(isStep)))
   );
+}
+
+function isStep(value: unknown): boolean {
+  return isObject(value) && [value.name, value.kind, value.state].every((text) => typeof text === 'string');
+}
+
+export function isFingerprinted(value: unknown): value is Fingerprinted {
+  return isObject(value) && isOptionalText(value.fingerprint) && isOptionalParts(value.parts);
 }
 
 export function isOptionalParts(value: unknown): value is Failure['store']['parts'] {
@@ -123,27 +135,4 @@ export function isTime(value: unknown): value is string {
 
 export function isOptionalText(value: unknown): value is string | undefined {
   return value === undefined || typeof value === 'string';
-}
-
-/** What the terminal and the page show of a dead letter, between its error and its body. */
-export function factsOf({ failure, ...letter }: DeadLetter): [label: string, value: string][] {
-  const known = Object.entries({
-    'Earlier error': letter.reason === failure?.reason ? undefined : failure?.errorMessage,
-    Type: failure?.type,
-    Key: failure?.key,
-    Consumer: failure?.consumer,
-    Attempts: failure?.attempts.toString(),
-    'First sent': letter.firstSentAt,
-    'Failed at': failure?.failedAt,
-    Source: letter.claimedSource,
-    Group: letter.groupId,
-    'Request id': failure?.requestId,
-    'Trace header': letter.traceHeader,
-    'Message id': letter.id,
-    'Transport id': letter.transportId,
-  }).filter((fact): fact is [string, string] => fact[1] !== undefined);
-  const attributes = letter.attributes
-    .filter(({ name }) => name !== ID_ATTRIBUTE && !(failure && name === FAILURE_ATTRIBUTE))
-    .map(({ name, type, value }): [string, string] => [`${name} (${type})`, value]);
-  return [...known, ...attributes];
 }

@@ -16,6 +16,8 @@ export type Cause =
   | 'newer-format'
   | 'behind-unselected'
   | 'bucket-not-named'
+  | 'cannot-save'
+  | 'several-calls'
   | 'no-half-message'
   | 'several-half-messages';
 

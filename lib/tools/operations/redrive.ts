@@ -4,6 +4,8 @@ import type { DlqAccess } from './access.js';
 import { confirmedSelection, type Preview } from './browse.js';
 import { type Commit, commitOf } from './committed.js';
 import { destinations } from './destinations.js';
+import { withEditTrace } from './edit-trace.js';
+import { toExportLine } from './export.js';
 import type { DeadLetter } from './letter.js';
 import { edit } from './payload.js';
 import { type Problem, Unsendable } from './problems.js';
@@ -19,9 +21,16 @@ export interface RedriveOptions extends ScanOptions {
   readonly force?: boolean;
   readonly outOfOrder?: boolean;
   readonly rate?: number;
-  /** Replaces the body, or the payload that it points to. For a selection of one. */
-  readonly body?: string;
+  /** For a selection of one. */
+  readonly replacement?: Replacement;
   readonly onVerdict: (verdict: Verdict) => void;
+}
+
+export interface Replacement {
+  /** Takes the place of the body, or of the payload that it points to. */
+  readonly body: string;
+  /** Must have the original's export line on the disk before it resolves. Nothing is sent until then. */
+  saveOriginal(line: string): Promise<void>;
 }
 
 /** What became of one selected message or, in a dry run, what would. */
@@ -100,7 +109,7 @@ class Redrive {
 
   /** No plan for a message that stays. */
   async #plan(letter: DeadLetter, isSelected: boolean): Promise<Plan[]> {
-    const { body = letter.body, force, outOfOrder, dryRun } = this.options;
+    const { replacement, force, outOfOrder, dryRun } = this.options;
     if (!isSelected) {
       if (!outOfOrder) this.#block(letter, BEHIND_UNSELECTED);
       return [];
@@ -112,11 +121,20 @@ class Redrive {
     }
     try {
       const destination = await this.destinationOf(letter);
-      const { letter: edited, upload } = await edit(this.access, letter, body, destination);
-      const isEdited = edited.body !== letter.body;
+      const { letter: replaced, upload } = await edit(
+        this.access,
+        letter,
+        replacement?.body ?? letter.body,
+        destination,
+      );
+      const isEdited = replaced.body !== letter.body;
+      const edited = isEdited ? withEditTrace(replaced, await this.access.identity?.()) : letter;
       const retentions = [this.access.consumer.retentionSeconds, letter.failure?.store.retentionSeconds];
       const attributes = resendAttributes(edited, { destination, retentions, force });
-      if (!dryRun) await upload?.();
+      if (isEdited && !dryRun) {
+        await replacement?.saveOriginal(toExportLine(this.access, letter));
+        await upload?.();
+      }
       return [{ letter: edited, attributes, queueUrl: destination.url, to: destination.name, isEdited }];
     } catch (error) {
       if (!(error instanceof Unsendable)) throw error;

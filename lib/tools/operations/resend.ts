@@ -1,4 +1,12 @@
-import { type Attribute, fold, ID_ATTRIBUTE, sendersAttributes, textAttribute } from '../../message/attributes.js';
+import {
+  type Attribute,
+  EDIT_ATTRIBUTE,
+  fold,
+  ID_ATTRIBUTE,
+  MAX_ATTRIBUTES,
+  sendersAttributes,
+  textAttribute,
+} from '../../message/attributes.js';
 import { redriveAttributes } from '../../message/dead-letter.js';
 import { transportIdOf } from '../../message/envelopes.js';
 import { forbiddenCharacter, messageBytes } from '../../message/limits.js';
@@ -32,9 +40,11 @@ export function resendAttributes(letter: Resendable, { destination, retentions, 
   ]
     .filter((attributes) => mayFold || attributes.length > senders.length)
     .find((attributes) => messageBytes(letter.body, attributes) <= destination.maxBytes);
-  checkSendable(letter.body, fitting ?? senders, destination);
+  // A consumer that cannot unfold gets the sender's ten, without the trace of an edit.
+  const bare = senders.filter(({ name }) => senders.length <= MAX_ATTRIBUTES || name !== EDIT_ATTRIBUTE);
+  checkSendable(letter.body, fitting ?? bare, destination);
   if (fitting) return fitting;
-  if (force || transportIdOf('', letter.body, senders) === letter.transportId) return senders;
+  if (force || transportIdOf('', letter.body, senders) === letter.transportId) return bare;
   throw new Unsendable(
     'It has no room for once.id, so a consumer keyed by transportId could apply it twice.',
     'could-apply-twice',

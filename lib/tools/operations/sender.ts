@@ -51,9 +51,17 @@ export class Sender {
   async #sendBatch(batch: readonly SendRequest[]): Promise<EntryErrors> {
     const Entries = batch.map(({ letter, attributes, queueUrl }, index) => ({
       Id: String(index),
-      ...resendRequest(letter, attributes, queueUrl),
+      ...resendRequest({ ...letter, traceHeader: withoutLineage(letter.traceHeader) }, attributes, queueUrl),
     }));
     const command = new SendMessageBatchCommand({ QueueUrl: batch[0]?.queueUrl, Entries });
     return entryErrors(batch, await this.sqs.send(command));
   }
+}
+
+/** Lambda drops a message whose `Lineage` count says that it is in a loop. An operator's send starts a new count. */
+function withoutLineage(traceHeader: string | undefined): string | undefined {
+  return traceHeader
+    ?.split(';')
+    .filter((field) => !/^\s*Lineage=/i.test(field))
+    .join(';');
 }

@@ -27,7 +27,18 @@ export class Tally {
     this.moving++;
     this.#count(`${verdict.outcome === 'moved' ? 'moved' : 'would move'} to ${verdict.to}.`);
     if (verdict.outcome === 'moved') return;
-    const { state, differences } = verdict;
+    const { state, differences, steps = [], problem } = verdict;
+    if (problem)
+      this.#count(
+        `not checked for an earlier commit, which the consumer does anyway. ${withRemedy(problem, this.remedies)}`,
+      );
+    if (steps.some((step) => step.state === 'done')) this.#count('would resume after the steps that are done.');
+    if (steps.some((step) => step.state === 'unknown')) {
+      this.#count(
+        'with a call of unknown outcome, which its ifUnknown decides unless you settle it first.',
+        verdict.id,
+      );
+    }
     if (state === 'committed') this.#count('already committed, which the consumer would drop as duplicates.');
     if (state === 'other-payload') {
       this.#count(

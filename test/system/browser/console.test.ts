@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { createProducer } from 'sqs-once';
 import { afterAll, expect, test } from 'vitest';
+import { addFailures, announceOutage } from '../../../lib/store/health.js';
 import { startConsole } from '../../../lib/tools/console/server.js';
 import { launchBrowser } from '../../../scripts/browser.js';
 import { addBucket } from '../../tools/operations/bucket.js';
@@ -11,7 +12,11 @@ const browser = await launchBrowser();
 afterAll(() => browser.close());
 
 async function open(context, shop) {
-  const server = await startConsole({ consumers: [shop.consumer], clientConfig: shop.aws.clientConfig });
+  const server = await startConsole({
+    consumers: [shop.consumer],
+    clientConfig: shop.aws.clientConfig,
+    directory: shop.directory,
+  });
   const page = await browser.newPage();
   const problems = [];
   page.on('pageerror', (error) => problems.push(error.message));
@@ -158,6 +163,25 @@ test('a payload in S3 is shown and edited, and one in another bucket is not read
   await see('1 moved');
   expect(shop.bodies()).toEqual([payload.replace('bad', 'mended')]);
   expect(problems).toEqual([]);
+});
+
+test('an outage has its line, and an unknown call is settled', async (context) => {
+  const shop = await createShop(context);
+  const { store } = shop.access;
+  await announceOutage(store, await addFailures(store, 'health#payments', [...'abcde']), 'Error: Bank is down');
+  const claim = await shop.begin('consumer#payments#p', [{ name: 'bank', kind: 'call', state: 'unknown' }]);
+  await shop.forge({ id: 'pay-me' }, { store: claim, stack: 'Error: No answer\n    at pay (bank.ts:7:3)' });
+  const { page, button, see } = await open(context, shop);
+  await see(/In an outage since.*Bank is down/);
+  await button(/pay-me/).click();
+  await see('at pay (bank.ts:7:3)');
+  await button('Settle…').click();
+  await page.getByLabel('Its result, as JSON').fill('{"ref":7}');
+  await button('It was made').click();
+  await see('done; it will not run again');
+  expect((await store.read(claim.pk)).steps).toEqual([
+    { name: 'bank', kind: 'call', state: 'done', result: '{"ref":7}' },
+  ]);
 });
 
 test('unsent and half messages are resolved', async (context) => {

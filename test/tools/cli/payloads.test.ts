@@ -88,7 +88,7 @@ describe.concurrent('an edited payload', () => {
     await shop.edit();
     const [{ Body, MessageAttributes }] = shop.aws.peek(shop.queueUrl);
     expect(Body).toBe(mended(SMALL));
-    expect(Object.keys(MessageAttributes)).toEqual(['once.id', 'once.firstSentAt']);
+    expect(Object.keys(MessageAttributes)).toEqual(['once.edit', 'once.id', 'once.firstSentAt']);
   });
 
   test('that is large goes into a new object, and the old one stays as it was', async (context) => {

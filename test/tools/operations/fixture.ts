@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import middy from '@middy/core';
 import { eachMessage, PermanentError, transactionalSqs, transportId } from 'sqs-once';
 import { startLocalAws } from 'sqs-once/testing';
+import { expiry, writtenNow } from '../../../lib/store/items.js';
+import { replaceProgress } from '../../../lib/store/progress.js';
 import { Store } from '../../../lib/store/store.js';
 import { createResources } from '../../support/resources.js';
 import { startNode } from '../cli/command.js';
@@ -122,6 +124,14 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
         ...changes,
       };
       return shop.put(dlqUrl, body, { MessageAttributes: { 'once.failure': text(JSON.stringify(failure)) }, ...more });
+    },
+
+    /** Records steps under a key, as a handler that has begun them does. Resolves to a dead letter's claim to it. */
+    async begin(pk, steps) {
+      const identity = { pk, retentionSeconds: RETENTION_SECONDS };
+      const item = { kind: 'progress', ...writtenNow(identity), steps, expiresAt: expiry(RETENTION_SECONDS) };
+      await replaceProgress(shop.access.store, item, undefined);
+      return { tableName: 'store', ...identity };
     },
 
     /** Lets the redrive policy move a message, as after three crashes. */

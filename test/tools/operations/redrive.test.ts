@@ -20,9 +20,14 @@ async function open(context, options = {}) {
       const letters = [];
       return { ...(await browse(shop.access, selection, (batch) => void letters.push(...batch), {})), letters };
     },
-    async redrive(selection = {}, more = {}) {
+    async redrive(selection = {}, { body = undefined, ...more } = {}) {
+      const replacement = body && { body, saveOriginal: async () => {} };
       const verdicts = [];
-      const result = await redrive(shop.access, selection, { ...more, onVerdict: (verdict) => verdicts.push(verdict) });
+      const result = await redrive(shop.access, selection, {
+        ...more,
+        replacement,
+        onVerdict: (verdict) => verdicts.push(verdict),
+      });
       return { ...result, verdicts, whys: verdicts.flatMap(({ why }) => (why ? withRemedy(why, REMEDIES) : [])) };
     },
     onceIds: () => shop.aws.peek(shop.queueUrl).map((message) => message.MessageAttributes?.['once.id']?.StringValue),

@@ -74,6 +74,12 @@ export function DeadLetters({ consumer, onChange }: { consumer: ConsumerStatus; 
           Redrive {scope}…
         </button>
       </header>
+      {consumer.outage && (
+        <p class="remark danger">
+          In an outage since <Ago time={consumer.outage.since} />. Its messages wait in the queue.{' '}
+          {consumer.outage.lastError}
+        </p>
+      )}
       <Working on={letters} verb="Reading" />
       <CallError of={letters} />
       {listing && <Remarks remarks={listing.remarks} />}

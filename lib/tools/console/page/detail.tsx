@@ -1,11 +1,12 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import type { Failure } from '../../../message/dead-letter.js';
 import type { Commit, CommitState } from '../../operations/committed.js';
 import type { ConsumerStatus, ListedLetter } from '../protocol.js';
 import { useCall, useRepeat } from './api.js';
 import { CallError, Working } from './parts.js';
 import { Redrive } from './redrive.js';
+import { Steps } from './steps.js';
 
 interface Props {
   readonly consumer: ConsumerStatus;
@@ -23,6 +24,9 @@ const STATES: Readonly<Record<CommitState, readonly [text: string, tone: string]
 export function Detail({ consumer, letter, onSend }: Props): VNode {
   const { failure, pointer } = letter;
   const payload = useCall<string>('payload');
+  const live = useCall<Commit>('commit');
+  const place = failure && { consumer: consumer.name, ...failure.store };
+  useEffect(() => void (place && live.run(place)), []);
   // An edit replaces the payload, so the pointer itself is never open to one.
   const showsPointer = pointer !== undefined && payload.result === undefined;
   // Undefined until somebody types: a text area rewrites line breaks, and an untouched body must go as it came.
@@ -38,13 +42,19 @@ export function Detail({ consumer, letter, onSend }: Props): VNode {
         <p>{letter.error}</p>
       </div>
       <dl class="facts">
-        {letter.facts.map(([label, value]) => (
+        {letter.facts.map(({ label, value }) => (
           <div key={label}>
             <dt>{label}</dt>
             <dd>{value}</dd>
           </div>
         ))}
       </dl>
+      <Steps
+        steps={live.result?.steps ?? failure?.steps ?? []}
+        place={live.result?.steps && place}
+        onSettled={() => live.run(place)}
+      />
+      {failure?.stack && <pre>{failure.stack}</pre>}
       <label class="body">
         <span>
           {pointer && !showsPointer ? 'Payload' : 'Body'}{' '}

@@ -1,0 +1,73 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { StepSummary } from '../../../store/progress.js';
+import { canBeSettled, stateText } from '../../operations/steps.js';
+import { useCall } from './api.js';
+import { CallError } from './parts.js';
+
+interface Props {
+  readonly steps: readonly StepSummary[];
+  /** The consumer and the stored key that the steps were read from. Without it they are a dead letter's word. */
+  readonly place?: { readonly consumer: string; readonly tableName: string; readonly pk?: string };
+  readonly onSettled: () => void;
+}
+
+export function Steps({ steps, place, onSettled }: Props): VNode | null {
+  const settling = useCall<string>('settle');
+  const [call, setCall] = useState<string>();
+
+  async function settle(result: string | undefined): Promise<void> {
+    if (!(await settling.run({ ...place, call, result }))) return;
+    setCall(undefined);
+    onSettled();
+  }
+
+  if (steps.length === 0 && !settling.result) return null;
+  return (
+    <section class="stack" aria-label="Steps">
+      <h3>
+        Steps <small>{place ? 'as the store has them now' : 'when it failed'}</small>
+      </h3>
+      <ol class="steps">
+        {steps.map((step) => (
+          <li key={step.name}>
+            <code>
+              {step.kind} <b>{step.name}</b>
+            </code>
+            <span class={`pill ${step.state === 'done' ? 'good' : 'warning'}`}>{stateText(step)}</span>
+            {place && canBeSettled(step) && call !== step.name && (
+              <button type="button" onClick={() => setCall(step.name)}>
+                Settle…
+              </button>
+            )}
+          </li>
+        ))}
+      </ol>
+      {call !== undefined && <Settle key={call} call={call} busy={settling.busy} onSettle={settle} />}
+      <CallError of={settling} />
+      {call === undefined && settling.result && <output class="remark good">{settling.result}</output>}
+    </section>
+  );
+}
+
+function Settle(props: { call: string; busy: boolean; onSettle: (result: string | undefined) => void }): VNode {
+  const { call, busy, onSettle } = props;
+  const [result, setResult] = useState('');
+  return (
+    <>
+      <p>Ask the other side whether {call} was made. If you say that it was not, the next run makes it.</p>
+      <label class="body">
+        Its result, as JSON
+        <textarea spellcheck={false} value={result} onInput={({ currentTarget }) => setResult(currentTarget.value)} />
+      </label>
+      <div class="actions">
+        <button type="button" disabled={busy || result.trim() !== ''} onClick={() => onSettle(undefined)}>
+          It was not made
+        </button>
+        <button type="button" class="primary" disabled={busy || result.trim() === ''} onClick={() => onSettle(result)}>
+          It was made, with this result
+        </button>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,47 @@
+import { parseIfJson } from '../../message/json.js';
+import { type Settlement, settleCall, summariesOf } from '../../store/progress.js';
+import type { Store } from '../../store/store.js';
+import { OperationError } from './problems.js';
+import { canBeSettled } from './steps.js';
+
+/** The stored key under which a handler's calls are recorded. */
+export interface CallsPlace {
+  readonly store: Store;
+  readonly pk: string;
+}
+
+const REFUSALS = {
+  committed: 'Its key has been committed, so there is no call left to settle.',
+  'no such call': 'No call of that name is recorded under its key.',
+  done: 'That call has a result already, and it was left as it is.',
+  running: 'That call is being made right now. Wait until its invocation has ended.',
+};
+
+/** Takes the call's result as JSON text, or nothing for a call that was not made. */
+export function settlementOf(resultText: string | undefined): Settlement {
+  if (resultText === undefined) return 'not-made';
+  const result = parseIfJson(resultText);
+  if (result === undefined) throw new Error('The result is not valid JSON. Put text in double quotes, or give null.');
+  return { result };
+}
+
+/** The name of the one call whose outcome is unknown. */
+export async function unknownCall({ store, pk }: CallsPlace): Promise<string> {
+  const item = await store.read(pk);
+  if (item?.kind === 'dedup' || item?.kind === 'outbox') throw new Error(REFUSALS.committed);
+  const open = item?.kind === 'progress' ? summariesOf(item).filter(canBeSettled) : [];
+  const names = open.filter(({ state }) => state === 'unknown').map(({ name }) => name);
+  if (names.length === 1) return names[0] as string;
+  if (open.length === 0) throw new Error('No call under its key has an unknown outcome.');
+  const text = `These calls can be settled: ${open.map(({ name }) => name).join(', ')}.`;
+  throw new OperationError({ text, cause: 'several-calls' });
+}
+
+/** Resolves to a sentence that says what happened. */
+export async function settle({ store, pk }: CallsPlace, call: string, settlement: Settlement): Promise<string> {
+  const found = await settleCall(store, pk, call, settlement);
+  if (found !== 'unknown' && found !== 'threw') throw new Error(REFUSALS[found]);
+  return settlement === 'not-made'
+    ? `Settled ${call} as not made. The handler's next run makes the call.`
+    : `Settled ${call} as made. The handler's next run gets that result and does not call.`;
+}

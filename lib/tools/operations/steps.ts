@@ -1,0 +1,18 @@
+import type { StepSummary } from '../../store/progress.js';
+
+// The page bundles this file, so it imports only types.
+
+const STATES = new Map<StepSummary['state'], string>([
+  ['done', 'done; it will not run again'],
+  ['running', 'running'],
+  ['unknown', 'unknown; it may or may not have been made'],
+  ['threw', 'threw, and the handler went on'],
+]);
+
+export function stateText({ state }: StepSummary): string {
+  return STATES.get(state) ?? state;
+}
+
+export function canBeSettled({ kind, state }: StepSummary): boolean {
+  return kind === 'call' && (state === 'unknown' || state === 'threw');
+}

@@ -1,0 +1,44 @@
+// How users' text is shown, in a terminal and on the page. The page bundles this file, so it imports nothing.
+
+/** Controls, the marks that reorder text, and all else that takes no room or passes for a space. */
+export const INVISIBLE =
+  /(?! |(?<=\p{Extended_Pictographic})\uFE0F)[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+
+const RIGHT_TO_LEFT_LETTER = /[\u05D0-\u08FF\uFB1D-\uFDFF\uFE70-\uFEFC\u{10800}-\u{10FFF}\u{1E800}-\u{1EFFF}]/u.source;
+/** Words that are read from the right. Unless they are set apart, they turn the punctuation and digits around them. */
+export const RIGHT_TO_LEFT = new RegExp(`${RIGHT_TO_LEFT_LETTER}(?:\\p{M}| ?${RIGHT_TO_LEFT_LETTER}){0,999}`, 'gu');
+
+const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g;
+const DEEPEST_INDENT = 30;
+
+/** Spells out what cannot be seen. The result of `JSON.stringify` stays the same JSON. */
+export function printable(text: string): string {
+  return text.replace(INVISIBLE, (character) =>
+    character.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+  );
+}
+
+/** Changes only the white space between values, so numbers, escapes and repeated names stay as they are. */
+export function indented(text: string): string {
+  const mark = text.startsWith('\uFEFF') ? '\uFEFF' : '';
+  const json = text.slice(mark.length);
+  let depth = 0;
+  const newLine = (): string => `\n${'  '.repeat(Math.min(depth, DEEPEST_INDENT))}`;
+  function laidOut(token: string): string {
+    if (token === '{' || token === '[') depth++;
+    if (token === '}' || token === ']') depth--;
+    if (token === '{' || token === '[' || token === ',') return token + newLine();
+    if (token === '}' || token === ']') return newLine() + token;
+    return token === ':' ? ': ' : token.trim();
+  }
+  try {
+    JSON.parse(json);
+    return mark + json.replace(JSON_TOKEN, laidOut);
+  } catch {
+    return text;
+  }
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+}

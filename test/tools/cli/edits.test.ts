@@ -1,0 +1,96 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { afterAll, describe, expect, test } from 'vitest';
+import { unfold } from '../../../lib/message/attributes.js';
+import { createShop, range, STACK, text } from '../operations/fixture.js';
+import { bundleCommand } from './command.js';
+
+const command = bundleCommand();
+afterAll(command.remove);
+
+const OPERATOR = 'arn:aws:sts::000000000000:assumed-role/on-call/ada';
+
+/** Resolves to the environment that makes a command ask this stand-in for STS. */
+async function startSts({ onTestFinished }) {
+  const reply = `<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>${OPERATOR}</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>`;
+  const server = createServer((_request, response) => response.end(reply));
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return { AWS_ENDPOINT_URL_STS: `http://127.0.0.1:${server.address().port}` };
+}
+
+function editIn(shop, url) {
+  const [{ MessageAttributes }] = shop.aws.peek(url);
+  const attributes = Object.entries(MessageAttributes).map(([name, { StringValue }]) => ({ name, value: StringValue }));
+  return JSON.parse(unfold(attributes).find(({ name }) => name === 'once.edit').value);
+}
+
+const mend = (shop, body, ...more) => [
+  'dlq',
+  'redrive',
+  '--all',
+  '--yes',
+  '--body-file',
+  shop.file('new.json', JSON.stringify(body)),
+  ...more,
+  ...STACK,
+];
+
+describe.concurrent('an edited redrive', () => {
+  test('saves the original, and says when and by whom through later trips, an export and a send', async (context) => {
+    const shop = await createShop(context, { command });
+    const MessageAttributes = Object.fromEntries(range(10).map((n) => [`a${n}`, text('x')]));
+    await shop.deadLetter([{ id: 'p', amount: 1 }], { MessageAttributes });
+    const [before] = (await shop.dlq('list', '--json')).objects();
+    const { fingerprint, parts } = before.failure.store;
+
+    await shop.start(mend(shop, { id: 'p', amount: 2 }, '-o', 'was.jsonl'), { env: await startSts(context) }).done;
+    expect(JSON.parse(shop.read('was.jsonl'))).toMatchObject({ 'sqs-once/dead-letter': 1, body: before.body });
+    const edit = editIn(shop, shop.queueUrl);
+    expect(edit).toEqual({ at: expect.stringMatching(/^\d{4}-.*Z$/), by: OPERATOR, of: [{ fingerprint, parts }] });
+
+    const [id] = await shop.deadLetter([]);
+    expect((await shop.dlq('show', id)).stdout).toContain(`Edited by      ${OPERATOR}`);
+    await shop.dlq('redrive', '--all', '--yes');
+    await shop.deadLetter([]);
+    await shop.dlq('discard', '--all', '--yes', '-o', 'gone.jsonl');
+    await shop.run('send', '--file', 'gone.jsonl', ...STACK);
+    expect(editIn(shop, shop.queueUrl)).toEqual(edit);
+  });
+
+  test('keeps the last five fingerprints, and goes ahead where STS does not answer', async (context) => {
+    const shop = await createShop(context, { command });
+    await shop.deadLetter([{ id: 'p', amount: 0 }]);
+    const fingerprints = [];
+    for (const n of range(6)) {
+      const [{ MessageAttributes }] = shop.aws.peek(shop.dlqUrl);
+      fingerprints.push(JSON.parse(MessageAttributes['once.failure'].StringValue).store.fingerprint);
+      await shop.run(...mend(shop, { id: 'p', amount: n + 1 }));
+      await shop.deadLetter([]);
+    }
+    const { by, of } = editIn(shop, shop.dlqUrl);
+    expect(by).toBeUndefined();
+    expect(of.map(({ fingerprint }) => fingerprint)).toEqual(fingerprints.slice(1));
+  });
+
+  test('sends nothing if the original cannot be saved', async (context) => {
+    const shop = await createShop(context, { command });
+    await shop.deadLetter([{ id: 'p' }]);
+    const { stderr } = await shop.run(...mend(shop, { id: 'q' }, '-o', shop.file('taken.jsonl', 'precious')));
+    expect(stderr).toContain('Choose another --output');
+    expect(shop.ids()).toEqual([]);
+    expect(shop.ids(shop.dlqUrl)).toEqual(['p']);
+  });
+});
+
+test("a resend starts Lambda's count of loops afresh, and keeps the trace", async (context) => {
+  const shop = await createShop(context, { command });
+  const root = 'Root=1-5759e988-bd862e3fe1be46a994272793';
+  const MessageSystemAttributes = { AWSTraceHeader: text(`${root};Lineage=16:a87bd80c:15;Sampled=1`) };
+  await shop.moveByPolicy({ id: 'p' }, { MessageSystemAttributes });
+  await shop.dlq('export', '-o', 'copy.jsonl');
+  await shop.dlq('redrive', '--all', '--yes');
+  await shop.run('send', '--file', 'copy.jsonl', ...STACK);
+  const headers = shop.aws.peek(shop.queueUrl).map(({ Attributes }) => Attributes.AWSTraceHeader);
+  expect(headers).toEqual([`${root};Sampled=1`, `${root};Sampled=1`]);
+});

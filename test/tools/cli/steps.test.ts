@@ -1,0 +1,72 @@
+import { afterAll, describe, expect, test } from 'vitest';
+import { decodeResult } from '../../../lib/store/results.js';
+import { createShop, STACK } from '../operations/fixture.js';
+import { bundleCommand } from './command.js';
+
+const command = bundleCommand();
+afterAll(command.remove);
+
+const reserved = { name: 'reserve', kind: 'step', state: 'done' };
+const bank = { name: 'bank', kind: 'call', state: 'unknown' };
+
+describe.concurrent('a message with steps', () => {
+  test('`dlq show` gives what ended the retries, the stack, and the steps as the store has them', async (context) => {
+    const shop = await createShop(context, { command });
+    const store = await shop.begin('consumer#payments#p', [reserved, bank]);
+    const stack = 'Error: No answer\n    at pay (bank.ts:7:3)';
+    const failure = { reason: 'Crashed', limit: 'maxReceiveCount', stack, steps: [reserved] };
+    const { stdout } = await shop.dlq('show', await shop.forge({ id: 'p' }, { ...failure, store }));
+    expect(stdout).toMatch(/Committed +no\n/);
+    expect(stdout).toMatch(/Retries ended +maxReceiveCount: the queue's redrive policy/);
+    expect(stdout).toMatch(/has them now\nstep reserve +done.*\ncall bank +unknown/);
+    expect(stdout).toContain(`Stack\n${stack}\n`);
+
+    const keyless = await shop.dlq('show', await shop.forge({ id: 'q' }, failure));
+    expect(keyless.stdout).toMatch(/when it failed\nstep reserve +done/);
+  });
+
+  test('a failure whose steps, stack or limit has the wrong shape is no failure of ours', async (context) => {
+    const shop = await createShop(context, { command });
+    for (const change of [{ steps: 'x' }, { steps: [null] }, { steps: [{ name: 1 }] }, { stack: [] }, { limit: 8 }])
+      await shop.forge('x', change);
+    const listed = (await shop.dlq('list', '--json')).objects();
+    expect(listed.map(({ reason }) => reason)).toEqual(Array(5).fill('Unknown'));
+  });
+
+  test("a dead letter's call is settled with an exact result, once", async (context) => {
+    const shop = await createShop(context, { command });
+    const store = await shop.begin('consumer#payments#p', [reserved, bank]);
+    const id = await shop.forge({ id: 'p' }, { store });
+    expect((await shop.dlq('redrive', '--all', '--dry-run')).stdout).toContain('1 with a call of unknown outcome');
+    expect((await shop.dlq('settle', id, '--yes')).stderr).toContain('--result or --not-made');
+    expect((await shop.dlq('settle', id, '--yes', '--result', 'r-1')).stderr).toContain('not valid JSON');
+
+    const settled = await shop.dlq('settle', id, '--yes', '--result', '{"ref":9007199254740993}');
+    expect(settled.stdout).toContain('Settled bank as made');
+    const again = await shop.dlq('settle', id, '--yes', '--call', 'bank', '--not-made');
+    expect(again.stderr).toContain('has a result already');
+    const { steps } = await shop.access.store.read(store.pk);
+    expect(decodeResult(steps[1].result)).toEqual({ ref: 9007199254740993n });
+  });
+
+  test("a queued message's or a producer's call is settled by its key, after a question", async (context) => {
+    const shop = await createShop(context, { command });
+    const key = 'é/ #1';
+    await shop.begin(`consumer#payments#${key}`, [reserved, bank]);
+    await shop.begin(`producer#checkout#${key}`, [bank, { ...bank, name: 'mail' }]);
+    const stepsOf = async (owner) => (await shop.access.store.read(`${owner}#${key}`)).steps.map(({ name }) => name);
+
+    await shop.start(['settle', key, '--not-made', ...STACK], { answer: 'n\n' }).done;
+    expect(await stepsOf('consumer#payments')).toEqual(['reserve', 'bank']);
+    await shop.start(['settle', key, '--not-made', ...STACK], { answer: 'y\n' }).done;
+    expect(await stepsOf('consumer#payments')).toEqual(['reserve']);
+
+    const ofProducer = ['settle', key, '--producer', 'checkout', '--table', 'store', '--not-made', '--yes'];
+    expect((await shop.run(...ofProducer)).stderr).toContain('bank, mail. Choose one with --call.');
+    await shop.run(...ofProducer, '--call', 'mail');
+    expect(await stepsOf('producer#checkout')).toEqual(['bank']);
+    expect((await shop.run('settle', 'other', '--not-made', '--yes', ...STACK)).stderr).toContain(
+      'Nothing is recorded',
+    );
+  });
+});
