@@ -29,7 +29,7 @@ export async function prepareArrivals(
     await lookups.keys([...labels.values()].flatMap(({ pk }) => pk ?? []));
 
   // A known duplicate runs no handler, so it is settled and deleted before any message that may crash.
-  const isKnown = ({ record }: Arrival): boolean => lookups.has(labels.get(record)?.pk ?? '');
+  const isKnown = ({ record }: Arrival): boolean => lookups.isCommitted(labels.get(record)?.pk ?? '');
   return {
     labels,
     arrivals: arrivals.map((arrival) => (arrival.alone && isKnown(arrival) ? { ...arrival, alone: false } : arrival)),

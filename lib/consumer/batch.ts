@@ -5,7 +5,7 @@ import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError } from '../support/errors.js';
 import { groupBy } from '../support/lists.js';
 import { type Deadline, type Deadlines, deadlineReached } from '../support/time.js';
-import { openWorkspace } from '../transaction/transact.js';
+import { openWorkspace } from '../transaction/run.js';
 import { acknowledge } from './acknowledge.js';
 import { prepareArrivals } from './arrivals.js';
 import { Downloads } from './downloads.js';

@@ -13,8 +13,10 @@ import type { Outcome } from './outcome.js';
 import { bodyText } from './parsed-body.js';
 import type { Batch, Settled } from './types.js';
 
-type Subject = Pick<Settled, 'record' | 'label' | 'attempt'>;
+type Subject = Pick<Settled, 'record' | 'label' | 'attempt'> & Pick<Failure, 'steps'>;
 type Cause = Extract<Outcome, { kind: 'dead-lettered' }>;
+
+const MOST_STEPS_LISTED = 40;
 
 /** Resolves once the copy is in the DLQ, with as much of its reason as that queue has room for. */
 export async function sendDeadLetter(batch: Batch, subject: Subject, cause: Cause): Promise<void> {
@@ -42,7 +44,7 @@ export async function sendDeadLetter(batch: Batch, subject: Subject, cause: Caus
 }
 
 function failureOf({ settings, context }: Batch, subject: Subject, letter: Letter, cause: Cause): Failure {
-  const { record, label, attempt } = subject;
+  const { record, label, attempt, steps } = subject;
   const { reason, error, limit } = cause;
   const { key, type, pk, fingerprint, parts } = label;
   const beforeRedrive = Date.parse(attributeValue(letter.attributes, FIRST_SENT_ATTRIBUTE) ?? '');
@@ -52,6 +54,7 @@ function failureOf({ settings, context }: Batch, subject: Subject, letter: Lette
     limit,
     errorName: clip(String(error.name), 100),
     errorMessage: clip(error instanceof OnceError ? error.fullText() : String(error.message), 2000),
+    steps: steps?.slice(-MOST_STEPS_LISTED),
     attempts: attempt,
     consumer: settings.consumer,
     key: key && clip(key, 256),

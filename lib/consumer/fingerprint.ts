@@ -1,5 +1,7 @@
 import type { Attribute } from '../message/attributes.js';
+import type { Edit } from '../message/dead-letter.js';
 import {
+  differences,
   digestOfAttributes,
   digestOfValue,
   digestsOfValue,
@@ -7,8 +9,10 @@ import {
   isTracingField,
 } from '../message/fingerprint.js';
 import { isObject, parseIfJson } from '../message/json.js';
+import type { KeyItem } from '../store/items.js';
 import { errorText, OnceError, toError } from '../support/errors.js';
 import type { Opening, RawMessage } from './routes.js';
+import type { ConsumerSettings } from './settings.js';
 import type { Unwrapped } from './unwrap.js';
 
 /** What tells this message from another under its key. `docs/formats.md` has the rules, which must never change. */
@@ -59,4 +63,14 @@ export async function customFingerprint(
   }
   const problem = detail ? 'threw' : 'gave undefined';
   throw new OnceError('InvalidMessage', `The message has no fingerprint: \`fingerprint\` ${problem}.`, { detail });
+}
+
+/** Throws `KeyReused` unless the key was taken by this message, or its steps by the message that it is an edit of. */
+export function checkOwner(settings: ConsumerSettings, stored: KeyItem, message: Fingerprinted, edit?: Edit): void {
+  const differing = differences(stored, message);
+  const isBegun = stored.kind === 'progress';
+  const resumes = isBegun && edit?.of.some((before) => differences(stored, before).length === 0);
+  if (differing.length === 0 || resumes || settings.acknowledgeReusedKeys) return;
+  const taken = `${isBegun ? 'Steps of this key began' : 'This key was committed'} at ${new Date(stored.createdAt).toISOString()}`;
+  throw new OnceError('KeyReused', `${taken} with another ${differing.join(' and ')}. A new message needs a new key.`);
 }

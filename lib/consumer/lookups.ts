@@ -1,7 +1,7 @@
 import type { SQSRecord } from 'aws-lambda';
 import pLimit from 'p-limit';
 import { attemptsKey } from '../store/attempts.js';
-import { type AttemptsItem, type CommittedItem, decodeItem, type HealthItem, type Item } from '../store/items.js';
+import { type AttemptsItem, decodeItem, type HealthItem, type Item, type KeyItem } from '../store/items.js';
 import { MAX_KEYS_PER_READ } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError, toError } from '../support/errors.js';
@@ -62,14 +62,15 @@ export class Lookups {
     await this.#read([...wanted].filter((pk) => !this.#items.has(pk)));
   }
 
-  has(pk: string): boolean {
-    return this.#items.get(pk) !== undefined;
+  isCommitted(pk: string): boolean {
+    const item = this.#items.get(pk);
+    return item !== undefined && !item.steps;
   }
 
   /** It throws for an item of an unknown format. */
-  committed(pk: string): CommittedItem | undefined {
+  known(pk: string): KeyItem | undefined {
     const item = this.#items.get(pk);
-    return item && decodeItem<CommittedItem>(item);
+    return item && decodeItem<KeyItem>(item);
   }
 
   get knownQueueLimits(): QueueLimits {

@@ -1,5 +1,5 @@
 import type { Limit, Reason } from '../message/dead-letter.js';
-import { errorText, isServiceFailure, OnceError, PermanentError, RetryLater } from '../support/errors.js';
+import { errorText, isPermanent, isServiceFailure, OnceError, PermanentError, RetryLater } from '../support/errors.js';
 import { jitteredBackoff } from '../support/time.js';
 import type { History } from './history.js';
 import type { QueueLimits } from './queue-limits.js';
@@ -85,8 +85,7 @@ export function counts({ result, history, inOutage }: Pick<Facts, 'result' | 'hi
 export function isFailure(result: Result): boolean {
   if (result.kind !== 'failed') return result.kind === 'timed-out';
   const { error } = result;
-  const isPermanent = error instanceof PermanentError || (error instanceof OnceError && error.permanent);
-  return !isPermanent && !(error instanceof RetryLater) && !isFailedSend(error);
+  return !isPermanent(error) && !(error instanceof RetryLater) && !isFailedSend(error);
 }
 
 /** Whether the queue would move or drop the message before another delivery. */

@@ -1,13 +1,14 @@
 import type { SQSRecord } from 'aws-lambda';
-import { differences } from '../message/fingerprint.js';
 import { attemptsKey, saveTrace, type Trace } from '../store/attempts.js';
 import { isOutage } from '../store/health.js';
-import type { CommittedItem } from '../store/items.js';
+import type { KeyItem, OutboxItem } from '../store/items.js';
+import { type StepSummary, summariesOf } from '../store/progress.js';
 import { OnceError, toError } from '../support/errors.js';
 import { deadlineReached, waitBriefly } from '../support/time.js';
 import { type Transacted, transact } from '../transaction/transact.js';
 import { sendDeadLetter } from './dead-letter.js';
 import type { Download } from './downloads.js';
+import { checkOwner } from './fingerprint.js';
 import type { History } from './history.js';
 import { decide, type Facts, isFailedSend, isFailure, isLastChance, type Result, type Setback } from './outcome.js';
 import { type Label, type Reading, type ReadMessage, readRecord } from './read.js';
@@ -101,25 +102,30 @@ async function apply(batch: Batch, { history, alone }: Delivery, message: ReadMe
   let runs = 0;
   let returnedInTime = false;
   try {
-    const known = batch.committed.get(pk) ?? batch.lookups.committed(pk);
-    if (known) return await accept(batch, label, { status: 'duplicate', stored: known });
-    const identity = { pk, fingerprint, parts, retentionSeconds: settings.retentionSeconds };
-    // The slot is free again once the handler has staged.
-    const transacted = await transact(workspace, identity, (tx) =>
-      handlerSlots(async () => {
-        stop.throwIfPassed();
-        returnedInTime = false;
-        try {
-          // The last run may have changed its body in place.
-          const body = runs++ === 0 ? message.body : await message.freshBody();
-          const { attempt } = history;
-          return await handler({ body, key, attempt, attributes, envelope, signal: stop.signal, record, context }, tx);
-        } finally {
-          returnedInTime = !stop.passed;
-        }
-      }),
-    );
-    return await accept(batch, label, transacted);
+    const transacted = await transact(workspace, {
+      identity: { pk, fingerprint, parts, retentionSeconds: settings.retentionSeconds },
+      known: batch.committed.get(pk) ?? batch.lookups.known(pk),
+      checkOwner: (stored) => checkOwner(settings, stored, label, message.edit),
+      sendOutbox: (item) => send(batch, item),
+      // The slot is free again once the handler has staged.
+      stage: (tx) =>
+        handlerSlots(async () => {
+          stop.throwIfPassed();
+          returnedInTime = false;
+          try {
+            // The last run may have changed its body in place.
+            const body = runs++ === 0 ? message.body : await message.freshBody();
+            const { attempt } = history;
+            return await handler(
+              { body, key, attempt, attributes, envelope, signal: stop.signal, record, context },
+              tx,
+            );
+          } finally {
+            returnedInTime = !stop.passed;
+          }
+        }),
+    });
+    return await accept(batch, transacted);
   } catch (thrown) {
     const error = toError(thrown);
     if (!stop.passed || returnedInTime) return { kind: 'failed', error };
@@ -127,22 +133,18 @@ async function apply(batch: Batch, { history, alone }: Delivery, message: ReadMe
   }
 }
 
-/** For a key that is committed: checks that it is this message, and sends what its outbox still holds. */
-async function accept(batch: Batch, label: Label, { status, stored }: Transacted): Promise<Result> {
-  const { settings, committed, sends, fifo } = batch;
-  const differing = differences(stored, label);
-  if (differing.length > 0 && !settings.acknowledgeReusedKeys) {
-    const problem = `This key was committed at ${timeText(stored.createdAt)} with another ${differing.join(' and ')}.`;
-    return { kind: 'failed', error: new OnceError('KeyReused', `${problem} A new message needs a new key.`) };
-  }
-  if (stored.kind === 'outbox') {
-    const sending = sends.send(stored);
-    // On a standard queue the sweeper makes up for a failed send. On FIFO that would let the next message overtake.
-    const error = fifo && (await sending);
-    if (error) return { kind: 'failed', error };
-  }
-  committed.set(stored.pk, stored.kind === 'outbox' ? { ...stored, outbox: [] } : stored);
+/** For a key that is committed: sends what its outbox still holds. */
+async function accept(batch: Batch, { status, stored }: Transacted): Promise<Result> {
+  if (stored.kind === 'outbox') await send(batch, stored);
+  batch.committed.set(stored.pk, stored.kind === 'outbox' ? { ...stored, outbox: [] } : stored);
   return { kind: status };
+}
+
+/** On a standard queue the sweeper makes up for a failed send. On FIFO that would let the next message overtake. */
+async function send({ sends, fifo }: Batch, item: OutboxItem): Promise<void> {
+  const sending = sends.send(item);
+  const error = fifo && (await sending);
+  if (error) throw error;
 }
 
 /** Decides the outcome of a result, and does what that needs: a dead letter, or a trace for the next delivery. */
@@ -162,12 +164,13 @@ export async function settle(batch: Batch, subject: Subject, label: Label, resul
   return batch.failureSlots(async () => {
     let facts: Facts = failure;
     let outcome = decide(facts, settings);
-    if (outcome.kind === 'dead-lettered') {
-      facts = { ...facts, result: await lookAgain(batch, label, result) };
+    const latest = outcome.kind === 'dead-lettered' ? await lookAgain(batch, label, result) : undefined;
+    if (latest) {
+      facts = { ...facts, result: latest.result };
       outcome = decide(facts, settings);
     }
     if (outcome.kind === 'dead-lettered') {
-      const sending = sendDeadLetter(batch, { record, label, attempt: history.attempt }, outcome);
+      const sending = sendDeadLetter(batch, { record, label, attempt: history.attempt, steps: latest?.steps }, outcome);
       facts = { ...facts, deadLetterError: await sending.then(() => undefined, toError) };
       outcome = decide(facts, settings);
     }
@@ -204,16 +207,25 @@ export function settleLateStaging(batch: Batch, settled: Settled): Promise<Settl
 }
 
 /** A rival copy may have committed meanwhile, and may be the very cause of this failure. */
-async function lookAgain(batch: Batch, label: Label, result: Setback): Promise<Result> {
+async function lookAgain(
+  batch: Batch,
+  label: Label,
+  result: Setback,
+): Promise<{ result: Result; steps?: StepSummary[] }> {
+  const { settings, end } = batch;
   const { error } = result;
-  const isKnownCommitted = isFailedSend(error) || (error instanceof OnceError && error.name === 'KeyReused');
+  const isKnownTaken = isFailedSend(error) || (error instanceof OnceError && error.name === 'KeyReused');
   // One that is held back may be a duplicate, but must not send ahead of its turn.
-  if (label.pk === undefined || isKnownCommitted || result.kind === 'held-back') return result;
+  if (label.pk === undefined || isKnownTaken || result.kind === 'held-back') return { result };
+  const stored = await waitBriefly(end, settings.store.read<KeyItem>(label.pk)).catch(() => 'unreadable' as const);
+  if (stored === 'unreadable')
+    return { result: error.name === 'CommitUnknown' ? { kind: 'unfinished', error } : result };
+  if (!stored || stored.kind === 'progress') return { result, steps: stored && summariesOf(stored) };
   try {
-    const stored = await waitBriefly(batch.end, batch.settings.store.read<CommittedItem>(label.pk));
-    return stored ? await accept(batch, label, { status: 'duplicate', stored }) : result;
-  } catch {
-    return error.name === 'CommitUnknown' ? { kind: 'unfinished', error } : result;
+    checkOwner(settings, stored, label);
+    return { result: await accept(batch, { status: 'duplicate', stored }) };
+  } catch (thrown) {
+    return { result: { kind: 'failed', error: toError(thrown) } };
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Context, SQSRecord } from 'aws-lambda';
-import { type Attribute, isBinary, sendersAttributes } from '../message/attributes.js';
+import { type Attribute, EDIT_ATTRIBUTE, isBinary, sendersAttributes } from '../message/attributes.js';
+import { type Edit, editOf } from '../message/dead-letter.js';
 import { digest, type Fingerprinted } from '../message/fingerprint.js';
 import { copyOfJson, parseJson } from '../message/json.js';
 import { isSafeNumber } from '../message/numbers.js';
@@ -27,6 +28,8 @@ export interface ReadMessage extends KeySource {
   readonly kind: 'message';
   readonly label: Label & { readonly key: string; readonly pk: string };
   readonly handler: MessageHandler;
+  /** Set if an operator has changed it. */
+  readonly edit?: Edit;
   /** The body again, for a second run of a handler that may have changed it in place. */
   freshBody(): Promise<unknown>;
 }
@@ -55,8 +58,9 @@ export async function readRecord(reader: Reader, record: SQSRecord, download?: D
     if (!opened) return { kind: 'ignored', label: {} };
 
     const payload = await decode(router, opened.content);
-    const attributes = sendersAttributes([...attributesOf(record), ...opened.attributes]).filter(
-      ({ name }) => !(opened.sentPointer && isSizeAttribute(name)),
+    const sent = attributesOf(record);
+    const attributes = sendersAttributes([...sent, ...opened.attributes]).filter(
+      ({ name }) => name !== EDIT_ATTRIBUTE && !(opened.sentPointer && isSizeAttribute(name)),
     );
     const { fingerprint, parts } = fingerprintOf(router, opened, payload, attributes);
     const raw = { body: payload, attributes: plainAttributes(attributes), envelope: opened.envelope };
@@ -80,7 +84,7 @@ export async function readRecord(reader: Reader, record: SQSRecord, download?: D
     const pk = recordKey('consumer', settings.consumer, key);
     const label = { type, key, pk, fingerprint, parts: { type: wholeType && digest(wholeType), custom, ...parts } };
     const freshBody = async (): Promise<unknown> => validated(await decode(router, opened.content));
-    return { kind: 'message', label, handler: route.handler, freshBody, ...source };
+    return { kind: 'message', label, handler: route.handler, edit: editOf(sent), freshBody, ...source };
   } catch (thrown) {
     return { kind: 'failed', label: { type }, error: toError(thrown) };
   }

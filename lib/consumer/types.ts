@@ -3,7 +3,7 @@ import type { LimitFunction } from 'p-limit';
 import type { SendBuffer } from '../outbox/send-buffer.js';
 import type { CommittedItem } from '../store/items.js';
 import type { Deadline } from '../support/time.js';
-import type { Workspace } from '../transaction/transact.js';
+import type { Workspace } from '../transaction/run.js';
 import type { Downloads } from './downloads.js';
 import type { Health, LocalHealth } from './health.js';
 import type { History } from './history.js';

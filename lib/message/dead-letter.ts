@@ -2,6 +2,8 @@ import type { SendMessageRequest } from '@aws-sdk/client-sqs';
 import { clip } from '../support/errors.js';
 import {
   type Attribute,
+  attributeValue,
+  EDIT_ATTRIBUTE,
   FAILURE_ATTRIBUTE,
   FIRST_SENT_ATTRIBUTE,
   fold,
@@ -11,12 +13,14 @@ import {
   toSdkAttributes,
 } from './attributes.js';
 import type { Fingerprinted, FingerprintParts } from './fingerprint.js';
+import { isObject, parseIfJson } from './json.js';
 import { isFifo, MAX_MESSAGE_BYTES, messageBytes, sendableJson } from './limits.js';
 
 export const FAILURE_VERSION = 1;
 
 export type Reason =
   | 'AttemptsExhausted'
+  | 'CallOutcomeUnknown'
   | 'ConditionFailed'
   | 'Crashed'
   | 'InvalidMessage'
@@ -74,6 +78,15 @@ export interface Edit {
   readonly of: readonly Fingerprinted[];
 }
 
+/** Anyone who may send to the queue can write the attribute, so what has the wrong shape is no edit. */
+export function editOf(attributes: readonly Attribute[]): Edit | undefined {
+  const text = attributeValue(attributes, EDIT_ATTRIBUTE);
+  const json = text && parseIfJson(text);
+  if (!isObject(json) || typeof json.at !== 'string' || !Array.isArray(json.of)) return undefined;
+  const by = typeof json.by === 'string' ? clip(json.by, 200) : undefined;
+  return { at: clip(json.at, 30), by, of: json.of.filter(isObject) };
+}
+
 /** What a message keeps on every trip between its queue and the DLQ. */
 export interface Letter {
   readonly transportId: string;
@@ -87,7 +100,13 @@ export interface Letter {
 /** What a dead letter may go with, from the most to the least: the failure, a short failure, the id alone, nothing. */
 export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[][] {
   const { tableName, retentionSeconds } = failure.store;
-  const short = { ...failure, errorMessage: clip(failure.errorMessage, 100), store: { tableName, retentionSeconds } };
+  const short = {
+    ...failure,
+    errorMessage: clip(failure.errorMessage, 100),
+    stack: undefined,
+    steps: undefined,
+    store: { tableName, retentionSeconds },
+  };
   const withFailures = [failure, short].map((one) =>
     withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(one)))),
   );

@@ -1,9 +1,13 @@
+import { digestOfValue } from '../message/fingerprint.js';
 import type { ExactValue } from '../message/numbers.js';
 import { sendInOrder } from '../outbox/send-in-order.js';
-import type { CommittedItem } from '../store/items.js';
+import type { KeyItem, OutboxItem } from '../store/items.js';
 import { recordKey } from '../store/keys.js';
+import { decodeResult, storableResult } from '../store/results.js';
+import { OnceError } from '../support/errors.js';
 import { Deadline } from '../support/time.js';
-import { openWorkspace, type Transacted, transact } from '../transaction/transact.js';
+import { openWorkspace } from '../transaction/run.js';
+import { type Transacted, transact, type Work } from '../transaction/transact.js';
 import type { Transaction } from '../transaction/types.js';
 import { type HalfMessage, type SendResult, sendInTransaction } from './half-message.js';
 import type { TransactionListener } from './listener.js';
@@ -12,6 +16,11 @@ import { idText, type ProducerOptions, type ProducerSettings, producerSettings }
 export interface Producer {
   /** Commits the writes and the outgoing messages together, once for each `id`. After a rejection, call it again. */
   transaction(id: string | ExactValue, stage: (tx: Transaction) => unknown): Promise<'committed' | 'duplicate'>;
+  /** Like `transaction`, but every repeat resolves to what `stage` first returned. Another payload is `KeyReused`. */
+  request<T>(
+    request: { readonly id: string | ExactValue; readonly payload: unknown },
+    stage: (tx: Transaction) => T | Promise<T>,
+  ): Promise<T>;
   /** For business data outside DynamoDB: stores a half message, runs `execute`, and sends if that commits. */
   sendInTransaction<Body>(message: HalfMessage<Body>, listener: TransactionListener<Body>): Promise<SendResult>;
   sendInTransaction<Body, Arg>(
@@ -27,7 +36,11 @@ const TRANSACTION_TIME_LIMIT_MS = 25_000;
 export function createProducer(options: ProducerOptions = {}): Producer {
   const settings = producerSettings(options);
   return {
-    transaction: async (id, stage) => runTransaction(settings(), idText(id), stage),
+    transaction: async (id, stage) => (await runTransaction(settings(), idText(id), stage)).status,
+    async request<T>({ id, payload }: { id: unknown; payload: unknown }, stage: Work['stage']): Promise<T> {
+      const { stored } = await runTransaction(settings(), idText(id), stage, digestOfValue(payload));
+      return decodeResult(stored.result as string) as T;
+    },
     sendInTransaction: async <Body, Arg>(
       message: HalfMessage<Body>,
       listener: TransactionListener<Body, Arg>,
@@ -36,23 +49,33 @@ export function createProducer(options: ProducerOptions = {}): Producer {
   };
 }
 
+/** With a `fingerprint` it is a request, whose answer is stored. */
 async function runTransaction(
   settings: ProducerSettings,
   id: string,
-  stage: (tx: Transaction) => unknown,
-): Promise<Transacted['status']> {
+  stage: Work['stage'],
+  fingerprint?: string,
+): Promise<Transacted> {
   const { store, name, retentionSeconds } = settings;
   const pk = recordKey('producer', name, id);
   const stop = new Deadline(TRANSACTION_TIME_LIMIT_MS);
   const workspace = openWorkspace(settings, stop, false, { Producer: name, Store: store.tableName });
+  const sendOutbox = (item: OutboxItem): Promise<void> => sendInOrder(settings, item);
   try {
-    // A repeat must not run `stage`, which could fail on the very data that the first call wrote.
-    const known = await store.read<CommittedItem>(pk);
-    const { status, stored }: Transacted = known
-      ? { status: 'duplicate', stored: known }
-      : await transact(workspace, { pk, retentionSeconds }, stage);
-    if (stored.kind === 'outbox') await sendInOrder(settings, stored);
-    return status;
+    const transacted = await transact(workspace, {
+      identity: { pk, fingerprint, retentionSeconds },
+      // A repeat must not run `stage`, which could fail on the very data that the first call wrote.
+      known: await store.read<KeyItem>(pk),
+      stage,
+      sendOutbox,
+      resultOf: fingerprint === undefined ? undefined : (returned) => storableResult('producer.request', returned),
+      checkOwner(stored) {
+        if (stored.fingerprint === fingerprint) return;
+        throw new OnceError('KeyReused', `The id ${id} already has another payload. Use a new id for a new request.`);
+      },
+    });
+    if (transacted.stored.kind === 'outbox') await sendOutbox(transacted.stored);
+    return transacted;
   } finally {
     workspace.close({ reportLate: true });
     stop.cancel();

@@ -23,6 +23,8 @@ export interface Identity {
   readonly fingerprint?: string;
   readonly parts?: FingerprintParts;
   readonly retentionSeconds: number;
+  /** The answer to a producer's request, encoded as `results.ts` does it. */
+  readonly result?: string;
 }
 
 /** Times are epoch milliseconds, but for `expiresAt`, which DynamoDB reads as seconds. */
@@ -104,7 +106,14 @@ export interface Step {
   readonly state: 'done' | 'running' | 'unknown' | 'threw';
   /** Encoded as `results.ts` does it. */
   readonly result?: string;
-  readonly error?: { readonly name: string; readonly message: string; readonly seconds?: number };
+  readonly error?: {
+    readonly name: string;
+    readonly message: string;
+    readonly seconds?: number;
+    readonly permanent?: boolean;
+  };
+  /** Of a call: the key that it is made under. */
+  readonly key?: string;
   /** Of a running call: the run that makes it, and when that run is certain to be over. */
   readonly owner?: string;
   readonly until?: number;
@@ -172,6 +181,8 @@ export interface LockItem {
 }
 
 export type CommittedItem = DedupItem | OutboxItem;
+/** What the key of a message or of a producer's call can hold. */
+export type KeyItem = CommittedItem | ProgressItem;
 export type StoreItem =
   | CommittedItem
   | HalfItem
@@ -198,10 +209,10 @@ export function expiry(retentionSeconds: number): number {
 }
 
 export function writtenNow(
-  { pk, fingerprint, parts, retentionSeconds }: Identity,
+  { pk, fingerprint, parts, result, retentionSeconds }: Identity,
   writeId: string = crypto.randomUUID(),
 ): Written {
-  return { pk, fingerprint, parts, retentionSeconds, createdAt: Date.now(), writeId };
+  return { pk, fingerprint, parts, result, retentionSeconds, createdAt: Date.now(), writeId };
 }
 
 export function committedItem(identity: Identity, outbox: readonly OutgoingMessage[], writeId?: string): CommittedItem {

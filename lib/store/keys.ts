@@ -28,6 +28,16 @@ export function outgoingId(tableName: string, pk: string, position: number): str
   return digest(`${account}#${region}#${tableName}#${position}#${pk}`);
 }
 
+/** The outbox of a step. Its owner's name stands where every key has it. */
+export function stepKey(pk: string, step: string): string {
+  return `step#${pk.split('#')[1]}#${digest(JSON.stringify([pk, step]))}`;
+}
+
+/** In hexadecimal and 32 digits long, which every API takes for a key or reference. */
+export function callKey(tableName: string, pk: string, call: string): string {
+  return Buffer.from(outgoingId(tableName, stepKey(pk, call), -1), 'base64url').toString('hex', 0, 16);
+}
+
 export const DUE_INDEX = 'due';
 
 // 5,000 messages a second enter and leave the index: 10,000 writes, at no more than 1,000 a partition.

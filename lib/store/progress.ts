@@ -30,7 +30,10 @@ export function replaceProgress(store: Store, next: ProgressItem, replaces: stri
   return store.put(next, { condition: isExpected, values: { ':replaces': replaces, ':own': next.writeId } });
 }
 
-/** Resolves to the state that the call was found in. Only one that is `unknown` or `threw` is changed. */
+/**
+ * Resolves to the state that the call was found in. Only one that is `unknown` or `threw` is changed.
+ * A step that threw can be settled too, but only as not made.
+ */
 export async function settleCall(
   store: Store,
   pk: string,
@@ -40,9 +43,10 @@ export async function settleCall(
   for (;;) {
     const stored = await store.read<StoreItem>(pk);
     if (stored?.kind === 'dedup' || stored?.kind === 'outbox') return 'committed';
-    const call = stored?.kind === 'progress' && stored.steps.find((step) => step.name === name && step.kind === 'call');
+    const call = stored?.kind === 'progress' && stored.steps.find((step) => step.name === name);
     if (!call) return 'no such call';
     const state = stateOf(call);
+    if (call.kind === 'step' && state !== 'done' && settlement !== 'not-made') return 'no such call';
     if (state === 'done' || state === 'running') return state;
     const done =
       settlement === 'not-made'

@@ -1,6 +1,7 @@
 import { isDate, isMap, isSet, isUint8Array } from 'node:util/types';
 import { checkDepth, isPlainObject, type JsonObject } from '../message/json.js';
 import { exactNumber, NumberValue } from '../message/numbers.js';
+import { OnceError, toError } from '../support/errors.js';
 
 // A result is stored as JSON. What JSON lacks is an object with one of these names, so that it comes back as it went.
 // biome-ignore lint/suspicious/noExplicitAny: each reads what its own case of `toJson` wrote.
@@ -18,6 +19,23 @@ const READERS: Readonly<Record<string, (content: any) => unknown>> = {
   $map: (entries) => new Map(fromJson(entries) as [unknown, unknown][]),
   $object: (entries) => Object.fromEntries(fromJson(entries) as [string, unknown][]),
 };
+
+// The rest of an item's 400 KB is kept free, so that a call that has been made can always be marked as such.
+export const MAX_RESULT_BYTES = 350 * 1024;
+
+/** Encodes the result of `what`, or refuses it by that name. */
+export function storableResult(what: string, value: unknown): string {
+  const refusal = (advice: string, detail?: string): OnceError =>
+    new OnceError('InvalidTransaction', `The result of ${what} cannot be stored. ${advice}`, { detail });
+  let text: string;
+  try {
+    text = encodeResult(value);
+  } catch (thrown) {
+    throw refusal('Return plain data.', toError(thrown).message);
+  }
+  if (Buffer.byteLength(text) > MAX_RESULT_BYTES) throw refusal('It is over 350 KB.');
+  return text;
+}
 
 /** It throws a `TypeError` for what would not come back the same, such as a function or a class's instance. */
 export function encodeResult(value: unknown): string {

@@ -17,6 +17,7 @@ export class RetryLater extends Error {
 }
 
 export const ERROR_NAMES = [
+  'CallOutcomeUnknown',
   'CommitUnknown',
   'ConditionFailed',
   'Contended',
@@ -44,7 +45,13 @@ interface OnceErrorOptions extends ErrorOptions {
   readonly detail?: string;
 }
 
-const ALWAYS_PERMANENT: readonly ErrorName[] = ['InvalidMessage', 'InvalidTransaction', 'KeyReused', 'UnknownType'];
+const ALWAYS_PERMANENT: readonly ErrorName[] = [
+  'CallOutcomeUnknown',
+  'InvalidMessage',
+  'InvalidTransaction',
+  'KeyReused',
+  'UnknownType',
+];
 
 /** An error of our own. As with the AWS SDK, callers tell the kinds apart by `name`. */
 export class OnceError extends Error {
@@ -63,6 +70,10 @@ export class OnceError extends Error {
   fullText(): string {
     return this.#detail ? `${this.message} ${this.#detail}` : this.message;
   }
+}
+
+export function isPermanent(error: Error): boolean {
+  return error instanceof PermanentError || (error instanceof OnceError && error.permanent);
 }
 
 const NOT_THE_MESSAGES_FAULT: readonly ErrorName[] = [

@@ -1,5 +1,6 @@
 import { encodeWithinLimit } from '../store/item-size.js';
-import type { CommittedItem, Item } from '../store/items.js';
+import type { Item, KeyItem, OutboxItem } from '../store/items.js';
+import { encodeItem } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
 import { type Action, inputBytes, MAX_ACTIONS, MAX_TRANSACTION_BYTES, type StagedWrite } from './actions.js';
@@ -7,9 +8,19 @@ import { guarded, type Read } from './guard.js';
 import { MAX_BOUNDED_ATTRIBUTES, MAX_SUMMED_ATTRIBUTES, sumOf } from './increments.js';
 import { itemId, keyNamesOf } from './item-id.js';
 
-/** One message's transaction. The first action writes its dedup record. */
-export interface Commit {
-  readonly dedup: CommittedItem;
+/** What a transaction writes to the store. */
+export interface Closing {
+  /** The dedup record or, for a step, the progress item. */
+  readonly item: KeyItem;
+  /** The `writeId` of the progress item that its key must hold. Without one, the key must hold nothing. */
+  readonly replaces?: string;
+  /** A step's outgoing messages, which need an item of their own. */
+  readonly outbox?: OutboxItem;
+}
+
+/** One message's transaction. The first action writes `dedup`. */
+export interface Commit extends Pick<Closing, 'replaces'> {
+  readonly dedup: KeyItem;
   readonly actions: readonly Action[];
   /** Resolves to false if a read has changed in a way that no condition would notice. */
   readonly secondLook?: () => Promise<boolean>;
@@ -20,11 +31,12 @@ export async function assemble(
   store: Store,
   staged: readonly StagedWrite[],
   reads: ReadonlyMap<string, Read>,
-  dedup: CommittedItem,
+  { item: dedup, replaces, outbox }: Closing,
 ): Promise<Commit> {
   const writes = new Map<string, StagedWrite>([
-    [itemId(store.tableName, { pk: { S: dedup.pk } }), dedupWrite(store, dedup)],
+    [itemId(store.tableName, { pk: { S: dedup.pk } }), dedupWrite(store, dedup, replaces)],
   ]);
+  if (outbox) writes.set(itemId(store.tableName, { pk: { S: outbox.pk } }), outboxWrite(store, outbox));
   for (const write of staged) {
     const item = itemId(write.input.TableName, write.input.Key ?? (await keyOfPut(store, write)));
     const earlier = writes.get(item);
@@ -38,19 +50,28 @@ export async function assemble(
 
   const actions = [...writes].map(([item, write]): Action => ({ item, bytes: inputBytes(write.input), ...write }));
   checkLimits(actions);
-  return { dedup, actions };
+  return { dedup, replaces, actions };
 }
 
-function dedupWrite(store: Store, dedup: CommittedItem): StagedWrite {
+function dedupWrite(store: Store, dedup: KeyItem, replaces: string | undefined): StagedWrite {
   return {
     kind: 'Put',
     label: `The dedup record on ${store.tableName}`,
     input: {
       TableName: store.tableName,
-      Item: encodeWithinLimit(dedup),
-      ConditionExpression: 'attribute_not_exists(pk)',
+      Item: dedup.kind === 'progress' ? encodeItem(dedup) : encodeWithinLimit(dedup),
+      ConditionExpression: replaces ? 'writeId = :replaces' : 'attribute_not_exists(pk)',
+      ExpressionAttributeValues: replaces ? { ':replaces': { S: replaces } } : undefined,
       ReturnValuesOnConditionCheckFailure: 'ALL_OLD',
     },
+  };
+}
+
+function outboxWrite({ tableName: TableName }: Store, outbox: OutboxItem): StagedWrite {
+  return {
+    kind: 'Put',
+    label: `A step's outbox on ${TableName}`,
+    input: { TableName, Item: encodeWithinLimit(outbox) },
   };
 }
 

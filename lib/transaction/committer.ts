@@ -1,4 +1,4 @@
-import { type CommittedItem, decodeItem } from '../store/items.js';
+import { decodeItem, type KeyItem } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError } from '../support/errors.js';
@@ -25,7 +25,7 @@ interface Waiting extends Commit {
   cohort: number;
   contentions: number;
   lastError?: Error;
-  resolve(result: CommittedItem | 'stale'): void;
+  resolve(result: KeyItem | 'stale'): void;
   reject(error: unknown): void;
 }
 
@@ -64,7 +64,7 @@ export class Committer {
   }
 
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
-  commit(commit: Commit, progress: Progress): Promise<CommittedItem | 'stale'> {
+  commit(commit: Commit, progress: Progress): Promise<KeyItem | 'stale'> {
     return new Promise((resolve, reject) => {
       this.#submit({ ...commit, progress, cohort: 0, contentions: 0, resolve, reject }).catch(reject);
     });
@@ -162,9 +162,7 @@ export class Committer {
       case 'failed':
         throw reply.error;
       case 'recorded': {
-        const stored = reply.stored
-          ? decodeItem<CommittedItem>(reply.stored)
-          : await this.store.read<CommittedItem>(work.dedup.pk);
+        const stored = reply.stored ? decodeItem<KeyItem>(reply.stored) : await this.store.read<KeyItem>(work.dedup.pk);
         if (stored) return work.resolve(stored);
         throw new OnceError('Contended', 'The dedup record expired during the commit.');
       }

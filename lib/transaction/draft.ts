@@ -5,6 +5,16 @@ import type { Reads } from './reads.js';
 import { kindsOf, stageAdd, stageWrite } from './staging.js';
 import type { GetInput, Transaction, WriteEntry, WriteOptions } from './types.js';
 
+/** The steps and calls of one run of a handler. */
+export interface StepRunner extends Pick<Transaction, 'step' | 'call'> {
+  /** Whether the code that is running now is that of one of its steps or calls. */
+  readonly isInside: boolean;
+  /** Makes an error one that the handler may catch, but cannot get past. */
+  fail(error: Error): Error;
+  throwIfFailed(): void;
+  idle(): Promise<unknown>;
+}
+
 /** The `tx` of one run of a handler, and the writes that it has staged. */
 export class Draft {
   readonly writes: StagedWrite[] = [];
@@ -26,8 +36,10 @@ export class Draft {
     add: (input, options) => {
       if (this.#accepts('tx.add')) this.writes.push(stageAdd(this.#numbered('tx.add'), input, options));
     },
-    get: <T>(input: GetInput) => this.#whileRunning('tx.get', () => this.reads.get(input) as Promise<T | undefined>),
-    lock: (name) => this.#whileRunning('tx.lock', () => this.reads.lock(name)),
+    get: <T>(input: GetInput) => this.#read('tx.get', () => this.reads.get(input) as Promise<T | undefined>),
+    lock: (name) => this.#read('tx.lock', () => this.reads.lock(name)),
+    step: (name, stage) => this.#record('tx.step', (steps) => steps.step(name, stage)),
+    call: (name, call, options) => this.#record('tx.call', (steps) => steps.call(name, call, options)),
     publish: (destination, body, options = {}) => {
       if (this.#accepts('tx.publish')) this.publications.add(destination, body, options);
     },
@@ -36,6 +48,7 @@ export class Draft {
   constructor(
     private readonly reads: Reads,
     private readonly publications: Publications,
+    private readonly steps: StepRunner | undefined,
     private readonly onLate: (error: OnceError) => void,
   ) {}
 
@@ -54,7 +67,34 @@ export class Draft {
   /** Nothing awaits a call that outlives its handler, so an error thrown to it would end the process. */
   #accepts(call: string): boolean {
     if (this.#state === 'returned') this.#late(`${call} was called after its handler had returned.`);
-    return this.#state === 'running';
+    if (this.#state !== 'running') return false;
+    // On a replay the step does not run, so what it staged here would be missing from the commit.
+    if (this.steps?.isInside)
+      throw this.#misuse(
+        `${call} was called on the handler's own \`tx\` inside a step or call. A step gets a \`tx\` of its own.`,
+      );
+    return true;
+  }
+
+  #misuse(problem: string): Error {
+    const error = new OnceError('InvalidTransaction', problem);
+    return this.steps?.fail(error) ?? error;
+  }
+
+  #read<T>(call: string, work: () => Promise<T>): Promise<T> {
+    // The handler could hold an item that the step waits for.
+    const problem = this.#underWay.includes('tx.step') && `${call} was called during a step. Await the step first.`;
+    return this.#whileRunning(call, () => (problem ? Promise.reject(this.#misuse(problem)) : work()));
+  }
+
+  #record<T>(call: string, work: (steps: StepRunner) => Promise<T>): Promise<T> {
+    return this.#whileRunning(call, async () => {
+      if (!this.steps) throw this.#misuse(`${call} cannot be used inside a step.`);
+      if (this.reads.isEmpty) return work(this.steps);
+      throw this.#misuse(
+        `${call} comes after tx.get or tx.lock, and would act on a read that nothing guards yet. Move the read into a step.`,
+      );
+    });
   }
 
   #late(problem: string): void {

@@ -56,8 +56,10 @@ async function findOut(store: Store, commits: readonly Commit[], cause: Error): 
     cause,
     detail: cause.message,
   });
-  return commits.map(({ dedup }) => {
+  return commits.map(({ dedup, replaces }) => {
     const stored = found.get(dedup.pk);
-    return stored ? { kind: 'recorded', stored } : { kind: 'unknown', error };
+    return stored && !(replaces && stored.writeId?.S === replaces)
+      ? { kind: 'recorded', stored }
+      : { kind: 'unknown', error };
   });
 }

@@ -56,7 +56,24 @@ export interface WriteOptions {
   readonly onConditionFailed?: 'retry' | 'dead-letter';
 }
 
-/** Stages what commits together when the handler returns. Only `get` and `lock` do I/O. */
+export interface CallContext {
+  /** The same for every try of this message and name. Give it to the other side as an idempotency key or reference. */
+  readonly key: string;
+  /** Aborted when the deadline is near. */
+  readonly signal: AbortSignal;
+}
+
+export type Call<T> = (context: CallContext) => T | Promise<T>;
+
+export interface CallOptions<T> {
+  /**
+   * What to do about a call that started and left no result: make it again under the same key, dead-letter the
+   * message, or ask the other side. Default `'repeat'`.
+   */
+  readonly ifUnknown?: 'repeat' | 'dead-letter' | Call<{ readonly result: T } | 'repeat'>;
+}
+
+/** Stages what commits together when the handler returns. Only the calls that return a promise do I/O. */
 export interface Transaction {
   put(input: PutInput, options?: WriteOptions): void;
   update(input: UpdateInput, options?: WriteOptions): void;
@@ -70,6 +87,10 @@ export interface Transaction {
   get<T extends object = Values>(input: GetInput): Promise<T | undefined>;
   /** Guards what the handler reads after it, such as a consistent query, against all that take this name. */
   lock(name: string | number | bigint): Promise<void>;
+  /** A transaction of its own, committed now with its result. Later runs get that result, and it does not run. */
+  step<T>(name: string, stage: (tx: Transaction) => T | Promise<T>): Promise<T>;
+  /** An outside call whose start and result are recorded. Later runs get that result, and it is not made again. */
+  call<T>(name: string, call: Call<T>, options?: CallOptions<NoInfer<T>>): Promise<T>;
   /** Sent if and only if the transaction commits. A string goes as it is, anything else as JSON. */
   publish(destination: string, body: unknown, options?: PublishOptions): void;
 }

@@ -1,0 +1,129 @@
+import { Publications } from '../outbox/publications.js';
+import type { StoreSettings } from '../outbox/settings.js';
+import type { KeyItem } from '../store/items.js';
+import { OnceError } from '../support/errors.js';
+import type { Deadline } from '../support/time.js';
+import type { Action } from './actions.js';
+import { assemble, type Closing } from './assemble.js';
+import { Committer, contentionPause, type Progress } from './committer.js';
+import { Draft, type StepRunner } from './draft.js';
+import { announceLateStaging, type Dimensions, LateMessages } from './late-staging.js';
+import { Reads } from './reads.js';
+import { Turns } from './turns.js';
+import type { Transaction } from './types.js';
+
+/** What the transactions of one batch share. */
+export interface Workspace {
+  readonly settings: StoreSettings;
+  readonly stop: Deadline;
+  readonly committer: Committer;
+  readonly turns: Turns;
+  readonly late: LateMessages;
+  /** By `pk`, the messages whose handlers staged work when it was too late to hold the commit back. */
+  readonly lateStaging: Map<string, OnceError>;
+  /** From now on late staging is logged and counted. So is what `lateStaging` holds, with `reportLate`. */
+  close(options?: { readonly reportLate?: boolean }): void;
+}
+
+/** A handler or a step: code that stages one transaction. */
+export interface Job {
+  /** The key of its message. */
+  readonly pk: string;
+  /** What its outgoing ids derive from, if not `pk`. */
+  readonly outboxKey?: string;
+  stage(tx: Transaction): unknown;
+  /** Makes each run's steps and calls. A step has none. */
+  newSteps?(): StepRunner;
+  close(returned: unknown, publications: Publications): Promise<Closing>;
+}
+
+const MAX_RUNS = 20;
+
+export function openWorkspace(
+  settings: StoreSettings,
+  stop: Deadline,
+  pack = false,
+  dimensions: Dimensions = { Store: settings.store.tableName },
+): Workspace {
+  const committer = new Committer(settings.store, stop, pack);
+  const late = new LateMessages(settings.logger, dimensions);
+  return {
+    settings,
+    stop,
+    committer,
+    turns: new Turns(stop),
+    late,
+    lateStaging: late.errors,
+    close({ reportLate = false } = {}) {
+      committer.close();
+      late.close(reportLate);
+    },
+  };
+}
+
+/**
+ * Runs a job and commits what it staged. It runs again if what it read has changed. Resolves to the item that its
+ * key then holds, which is a rival's if that came first.
+ */
+export async function runAndCommit(workspace: Workspace, job: Job): Promise<KeyItem> {
+  const progress: Progress = { throttles: 0, unknowns: 0, mayHaveCommitted: false };
+  try {
+    for (let staleRuns = 0; ; ) {
+      if (progress.lateError) throw progress.lateError;
+      const stored = await runOnce(workspace, job, progress);
+      // Only a neighbour's commit interrupts a run, so the batch is getting on and there is nothing to count.
+      if (stored === 'interrupted') continue;
+      if (stored !== 'stale') return stored;
+      if (++staleRuns === MAX_RUNS) break;
+      await workspace.stop.race(contentionPause(Math.min(staleRuns, 4)));
+    }
+    throw new OnceError('Contended', `What tx.get or tx.lock read had changed before each of ${MAX_RUNS} commits.`);
+  } catch (error) {
+    if (!progress.lateError || progress.mayHaveCommitted) throw error;
+    workspace.late.withdraw(job.pk, progress.lateError);
+    throw progress.lateError;
+  }
+}
+
+async function runOnce(
+  { settings, stop, committer, turns, late }: Workspace,
+  job: Job,
+  progress: Progress,
+): Promise<KeyItem | 'stale' | 'interrupted'> {
+  const reads = new Reads(settings.store, turns);
+  const publications = new Publications(settings, job.outboxKey ?? job.pk);
+  const steps = job.newSteps?.();
+  const draft = new Draft(reads, publications, steps, (error) => {
+    if (!progress.lateError) late.add(job.pk, error);
+    progress.lateError ??= error;
+    announceLateStaging(error);
+  });
+  let committed: readonly Action[] | undefined;
+  try {
+    const returned = await stop.race(Promise.resolve(job.stage(draft.tx)));
+    if (reads.interrupted) return 'interrupted';
+    draft.close();
+    if (progress.lateError) throw progress.lateError;
+    steps?.throwIfFailed();
+
+    const closing = await stop.race(job.close(returned, publications));
+    const commit = await stop.race(assemble(settings.store, draft.writes, reads.finished, closing));
+    const { actions } = commit;
+    await stop.race(reads.turnToWrite(actions.slice(1)));
+    const stored = await committer.commit({ secondLook: reads.secondLook(actions), ...commit }, progress);
+    // A record that was read back may be that of an earlier run, whose writes were not these.
+    if (stored === closing.item) committed = actions;
+    return stored;
+  } catch (error) {
+    draft.abandon();
+    // A call that the handler has left behind still has its result recorded.
+    if (steps) await stop.race(steps.idle()).catch(() => {});
+    if (!stop.passed) steps?.throwIfFailed();
+    if (reads.interrupted && !stop.passed) return 'interrupted';
+    if (!reads.isWaiting || !stop.passed) throw error;
+    throw new OnceError('Contended', "Time ran out while another message's handler held an item that this one needs.");
+  } finally {
+    draft.abandon();
+    reads.end(progress.mayHaveCommitted, committed);
+  }
+}
