@@ -1,12 +1,13 @@
 import { PermanentError, RetryLater, type Transaction } from 'sqs-once';
 import { LEDGER, MARKS } from './resources.js';
 import { bodyOf, type Job, payerOf } from './scenario.js';
-import { sleep } from './virtual-time.js';
+import { MINUTE_MS, sleep } from './virtual-time.js';
 import type { World } from './world.js';
 
+export class DependencyError extends Error {}
+
 /** The user's code, for consumers and producers alike. It fails last, when all that it staged must be thrown away. */
-export async function stage(world: World, job: Job, tx: Transaction): Promise<void> {
-  const run = world.nextSerial();
+export async function stage(world: World, job: Job, tx: Transaction, run = world.nextSerial()): Promise<void> {
   await stageWork(job, tx);
   tx.update({
     TableName: MARKS,
@@ -21,8 +22,14 @@ export async function stage(world: World, job: Job, tx: Transaction): Promise<vo
   if (job.flaw === 'empty-key') tx.delete({ TableName: LEDGER, Key: { id: '' } });
   if (world.strikes('slow handler')) await sleep(world.random.between(1, world.random.pick([500, 40_000])));
   if (job.flaw === 'poison' || world.strikes('handler throws PermanentError')) throw new PermanentError('Refused');
+  if (job.flaw === 'hangs' || world.suffers('long outage: the dependency hangs')) await sleep(MINUTE_MS);
+  if (job.flaw === 'postpones' || world.suffers('long outage: the dependency asks for RetryLater')) {
+    throw new RetryLater(world.random.pick([60, 600, 1800]));
+  }
   if (world.strikes('handler throws RetryLater')) throw new RetryLater(world.random.between(0, 90));
-  if (world.strikes('handler throws')) throw new Error('A dependency is down');
+  if (job.flaw === 'throws' || world.suffers('long outage: the dependency fails') || world.strikes('handler throws')) {
+    throw new DependencyError('A dependency is down');
+  }
 }
 
 export function groupOf({ queue, account }: Job): { groupId?: string } {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { check } from './checkers.js';
+import { CHECKERS, check } from './checkers.js';
 import type { Ending, Happening } from './history.js';
 import type { Job } from './scenario.js';
 
@@ -34,11 +34,28 @@ function problems(words: string, changes: Partial<Ending> = {}, ...extra: Happen
     ...changes,
   };
   const scenario = { theme: 'mixed' as const, origins: [], jobs: new Map(jobs.map((job) => [job.id, job])), stock: 0 };
-  return check({ scenario, history: [...history, ...extra], ending }).map((v) => `${v.checker}: ${v.problem}`);
+  const logs = { rules: new Map(), invocations: [], deadLetters: [] };
+  return check({ scenario, history: [...history, ...extra], ending, ...logs }).map((v) => `${v.checker}: ${v.problem}`);
 }
 
 const SOUND = '+p +q !p +x +y -p !q +z -q';
 const again = { type: 'arrived', job: 'x', queue: 'statements.fifo', onceId: 'id of x' } as const;
+
+/** The producer's calls `a` and `b` each publish one message to a group, and `b`'s arrives first. */
+function overtaking(...calls: ['called' | 'resolved', string][]) {
+  const all = [job('a', undefined, [x]), job('b', undefined, [y]), x, y];
+  const history = [...calls, ['arrived', 'y'], ['arrived', 'x']].map(([type, job]) => ({ type, job }));
+  const scenario = { jobs: new Map(all.map((job) => [job.id, job])) };
+  return [...CHECKERS.producerOrder({ scenario, history })];
+}
+
+test('only a call that resolved before the next began may not be overtaken', () => {
+  expect(overtaking(['called', 'a'], ['resolved', 'a'], ['called', 'b'])).toEqual([
+    'y overtook x, whose call had resolved',
+  ]);
+  expect(overtaking(['called', 'a'], ['called', 'b'], ['resolved', 'a'])).toEqual([]);
+  expect(overtaking(['called', 'a'], ['called', 'b'])).toEqual([]);
+});
 
 test.each([
   ['an undisturbed run', problems(SOUND)],

@@ -1,18 +1,13 @@
-import type { Ending, Happening } from './history.js';
-import { ACCOUNTS, type Job, payerOf, type Scenario } from './scenario.js';
-
-export interface Evidence {
-  readonly scenario: Scenario;
-  readonly history: readonly Happening[];
-  readonly ending: Ending;
-}
+import { patience, riddance } from './attempt-checkers.js';
+import type { Evidence, Happening } from './history.js';
+import { ACCOUNTS, type Job, payerOf } from './scenario.js';
 
 export interface Violation {
   readonly checker: keyof typeof CHECKERS;
   readonly problem: string;
 }
 
-const CHECKERS = { once, acknowledgement, outgoing, order, settling };
+export const CHECKERS = { once, acknowledgement, outgoing, order, producerOrder, settling, patience, riddance };
 
 export function check(evidence: Evidence): Violation[] {
   return Object.entries(CHECKERS).flatMap(([checker, problems]) =>
@@ -131,6 +126,24 @@ function* order(evidence: Evidence): Generator<string> {
   for (const parent of scenario.jobs.values()) {
     const arrivals = ordered(parent).map(arrival);
     if (arrivals.some((at, index) => at < (arrivals[index - 1] ?? 0))) yield `${parent.id}'s messages changed places`;
+  }
+}
+
+/** If one call to the producer resolved before another began, the second's message to a group never arrives first. */
+function* producerOrder({ scenario, history }: Evidence): Generator<string> {
+  const calls = [...scenario.jobs.values()].filter(({ queue }) => queue === undefined);
+  const arrival = ({ id }: Job): number => first(history, 'arrived', id);
+  for (const earlier of calls) {
+    const resolvedAt = first(history, 'resolved', earlier.id);
+    const followers = calls
+      .filter(({ id }) => first(history, 'called', id) > resolvedAt)
+      .flatMap(({ publishes }) => publishes);
+    for (const message of earlier.publishes.filter(({ queue }) => queue?.endsWith('.fifo'))) {
+      const group = followers.filter(({ queue, account }) => queue === message.queue && account === message.account);
+      for (const { id } of group.filter((later) => arrival(later) < arrival(message))) {
+        yield `${id} overtook ${message.id}, whose call had resolved`;
+      }
+    }
   }
 }
 

@@ -2,11 +2,14 @@ import middy from '@middy/core';
 import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { eachMessage, type TransactionalSqsOptions, transactionalSqs, transportId } from 'sqs-once';
 import type { InvocationOutcome } from '../../../lib/tools/local/index.js';
-import { stage } from './business.js';
+import { handle } from './handler.js';
+import type { Invocation } from './history.js';
 import type { Network } from './network.js';
+import { cutsOffTheDlq } from './outages.js';
 import { Process } from './process.js';
 import { createQueue, DESTINATIONS, dlqOf, STORE, urlOf } from './resources.js';
 import type { Job, QueueName } from './scenario.js';
+import { MINUTE_MS } from './virtual-time.js';
 import type { Witness } from './witness.js';
 import type { World } from './world.js';
 
@@ -18,7 +21,7 @@ interface Instance {
 /** A queue, its event source mapping and the instances of its function, with settings drawn for this run. */
 export class Consumer {
   readonly #fifo: boolean;
-  readonly #options: TransactionalSqsOptions & { maxAttempts: number };
+  readonly #options: TransactionalSqsOptions & { maxAttempts: number; maxWaitSeconds: number };
   readonly #mapping: { batchSize: number; reportBatchItemFailures: boolean };
   readonly #timeoutMs: number;
   readonly #warm: Instance[] = [];
@@ -41,7 +44,9 @@ export class Consumer {
       deadLetterQueueUrl: urlOf(dlqOf(queue)),
       destinations: DESTINATIONS,
       maxAttempts: random.pick([1, 2, 3, 5]),
-      backoff: { baseSeconds: random.pick([1, 20]), maxSeconds: 120 },
+      maxWaitSeconds: 60 * random.pick([10, 60, 180]),
+      backoff:
+        world.outages.length > 0 ? {} : { baseSeconds: random.pick([1, 20]), maxSeconds: random.pick([120, 900]) },
       concurrency: random.pick([1, 3, 50]),
       pack: random.chance(0.5),
       partialResponses,
@@ -57,9 +62,16 @@ export class Consumer {
   async start(): Promise<void> {
     const { world, queue } = this;
     const deadLetterTargetArn = await createQueue(world, dlqOf(queue));
-    const maxReceiveCount = this.#options.maxAttempts * (this.#fifo ? this.#mapping.batchSize : 1) + 3;
+    const { maxAttempts, maxWaitSeconds } = this.#options;
+    // The constructs set the largest.
+    const maxReceiveCount = world.random.pick([1, 2, 3, 5, 10, 1000, 1000, 1000, 1000, 1000]);
+    // A queue that forgets its messages before any can be moved loses them, whatever its consumer does.
+    const isShort = !world.outages.some(cutsOffTheDlq) && world.random.chance(0.25);
+    const retentionMs = MINUTE_MS * (isShort ? world.random.pick([30, 60]) : 14 * 24 * 60);
+    world.logbook.rules.set(queue, { maxAttempts, maxWaitMs: maxWaitSeconds * 1000, maxReceiveCount, retentionMs });
     await createQueue(world, queue, {
       VisibilityTimeout: String((this.#timeoutMs / 1000) * world.random.pick([1, 2, 6])),
+      MessageRetentionPeriod: String(retentionMs / 1000),
       RedrivePolicy: JSON.stringify({ deadLetterTargetArn, maxReceiveCount }),
     });
     world.queueWatchers.push(() => this.#schedulePoll());
@@ -76,7 +88,9 @@ export class Consumer {
   #receive(): void {
     const { world, queue } = this;
     const { services, random } = world;
-    this.#poll = undefined;
+    const outage = world.suffers('long outage: SQS as a whole');
+    this.#poll = outage && { at: 0, timer: setTimeout(() => this.#receive(), outage.until - Date.now()) };
+    if (outage) return;
     const records = services.receiveEvent({ queueUrl: urlOf(queue), ...this.#mapping })?.Records ?? [];
     this.witness.delivered(queue, records);
     if (records.length > 0 && this.#fifo) void this.#deliver(records);
@@ -94,31 +108,38 @@ export class Consumer {
     const { world } = this;
     world.tally.add(`deliveries to a ${this.#fifo ? 'FIFO' : 'standard'} consumer`, Records.length);
     this.#freeSlots--;
-    const outcome = await this.#invoke(structuredClone({ Records }));
+    const invocation = world.logbook.invoked(this.queue, crypto.randomUUID(), Records);
+    const outcome = await this.#invoke(structuredClone({ Records }), invocation);
+    invocation.endedAt = Date.now();
     this.#freeSlots++;
     if (!('error' in outcome)) {
       const response = this.#mapping.reportBatchItemFailures ? (outcome.response as SQSBatchResponse) : undefined;
       const failed = new Set(response?.batchItemFailures?.map(({ itemIdentifier }) => itemIdentifier));
       const finished = Records.filter(({ messageId }) => !failed.has(messageId));
       for (const { receiptHandle } of finished) this.witness.acknowledged(receiptHandle);
-      const deleted = finished.filter(() => !world.strikes('lost acknowledgement'));
+      const deleted = finished.filter(
+        () => !world.strikes('lost acknowledgement') && !world.suffers('long outage: SQS as a whole'),
+      );
+      if (deleted.length < finished.length) invocation.hinderedBy.push('lambda');
       world.services.settleEvent({ Records: deleted }, {});
     }
     this.#schedulePoll();
   }
 
-  async #invoke(event: SQSEvent): Promise<InvocationOutcome> {
+  async #invoke(event: SQSEvent, invocation: Invocation): Promise<InvocationOutcome> {
     const { world } = this;
     const { random } = world;
     const instance = this.#warm.splice(random.between(0, this.#warm.length - 1), 1)[0] ?? this.#coldStart();
     const { process } = instance;
+    process.invocation = invocation;
     if (process.thaw()) world.count('frozen work resumed by a later invocation');
     // The runtime answers in time unless it loses track of time. So it is stalled, and not told of what that took.
     const overruns = world.strikes('timed-out invocation that keeps running');
     const stallMs = overruns ? this.#timeoutMs + random.between(0, random.pick([1000, 60_000, 400_000])) : 0;
     if (overruns) process.stallLater(random.between(0, event.Records.length), stallMs);
+    if (overruns) invocation.hinderedBy.push('lambda');
     const deadline = Date.now() + this.#timeoutMs + stallMs;
-    const context = { awsRequestId: crypto.randomUUID(), getRemainingTimeInMillis: () => deadline - Date.now() };
+    const context = { awsRequestId: invocation.requestId, getRemainingTimeInMillis: () => deadline - Date.now() };
     world.trace(`${process.name} is invoked`, event.Records);
 
     let timer: NodeJS.Timeout | undefined;
@@ -126,6 +147,7 @@ export class Consumer {
       timer = setTimeout(() => {
         if (!overruns) world.accidents.push(`${process.name} did not answer before Lambda's timeout`);
         process.writtenOff = true;
+        invocation.death = 'crashed or timed out';
         reject(new Error('Task timed out'));
       }, this.#timeoutMs);
     });
@@ -152,10 +174,11 @@ export class Consumer {
       .handler(
         eachMessage<Pick<Job, 'id' | 'key'>>(
           { key: queue === 'receipts' ? transportId : ({ body }) => body.key },
-          ({ body, record }, tx) => {
+          (message, tx) => {
+            const { record } = message;
             if (handled.has(record)) world.count('handler run again after a changed read');
             handled.add(record);
-            return stage(world, world.scenario.jobs.get(body.id) as Job, tx);
+            return handle(world, process, message, tx);
           },
         ),
       );

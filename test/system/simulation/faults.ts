@@ -46,12 +46,15 @@ export const FAULTS = Object.keys(CHANCES) as Fault[];
 const ALWAYS: Partial<Record<Scenario['theme'], readonly Fault[]>> = {
   'crowded batch': ['lost reply', 'duplicate delivery'],
   'FIFO chain': ['failed batch entry'],
+  'producer chain': ['failed batch entry', 'refusing destination'],
   'half messages': ['repeated producer call', 'local transaction aborted', 'lost reply', 'listener answers unknown'],
 };
 
 /** A run has only some kinds. With all at once, the harsh ones would keep it from the states that the others need. */
 export function drawChances(random: Random, theme: Scenario['theme']): Map<Fault, number> {
-  const share = random.pick([0.2, 0.45, 0.7]);
+  // A fault excuses much that would otherwise be a wrong count of attempts, so the themes about those often have none.
+  const isAboutAttempts = theme === 'long outage' || theme === 'deadly messages';
+  const share = random.pick(isAboutAttempts ? [0, 0, 0.1, 0.3] : [0.2, 0.45, 0.7]);
   const kinds = FAULTS.filter((fault) => random.chance(share) || ALWAYS[theme]?.includes(fault));
   return new Map(kinds.map((fault) => [fault, random.pick(CHANCES[fault])]));
 }

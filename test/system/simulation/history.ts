@@ -1,12 +1,66 @@
-import type { QueueName } from './scenario.js';
+import type { QueueName, Scenario } from './scenario.js';
+
+/** All that the checkers judge by. */
+export interface Evidence {
+  readonly scenario: Scenario;
+  readonly history: readonly Happening[];
+  readonly rules: ReadonlyMap<QueueName, ConsumerRules>;
+  readonly invocations: readonly Invocation[];
+  readonly deadLetters: readonly DeadLetter[];
+  readonly ending: Ending;
+}
 
 /** What the services saw happen to a job. A history lists these in order; nothing in it is the product's own word. */
 export type Happening = { readonly job: string } & (
   | { readonly type: 'arrived'; readonly queue: QueueName; readonly onceId?: string; readonly run?: number }
   | { readonly type: 'applied'; readonly run?: number }
   | { readonly type: 'dead-lettered' }
+  /** A call to the producer begins, or resolves with its commit recorded. */
+  | { readonly type: 'called' | 'resolved' }
   /** `since` is the length of the history when this delivery, or this call to the producer, began. */
   | { readonly type: 'acknowledged'; readonly since: number }
+);
+
+/** How a consumer and its queue were set up. */
+export interface ConsumerRules {
+  readonly maxAttempts: number;
+  readonly maxWaitMs: number;
+  readonly maxReceiveCount: number;
+  readonly retentionMs: number;
+}
+
+export interface Invocation {
+  readonly queue: QueueName;
+  readonly requestId: string;
+  readonly deliveries: readonly Delivery[];
+  readonly startedAt: number;
+  endedAt: number;
+  death?: 'killed by a message' | 'crashed or timed out';
+  /** What went wrong around it, through no fault of its messages. */
+  readonly hinderedBy: ('dynamodb' | 'sqs' | 'lambda')[];
+}
+
+export interface Delivery {
+  readonly job: string;
+  readonly messageId: string;
+  readonly receiveCount: number;
+  readonly sentAt: number;
+  readonly tries: Try[];
+  /** The last that the store heard of this delivery, before the next, is that it was about to run. */
+  leftMarked?: boolean;
+}
+
+/** One run of a handler. */
+export interface Try {
+  readonly key: string;
+  end: 'staged' | 'threw' | 'refused for good' | 'asked for later' | 'service failed' | 'hung' | 'killed' | 'cut off';
+  endedAt?: number;
+  answer?: 'committed' | 'refused' | 'out of stock';
+}
+
+export type DeadLetter = { readonly job: string; readonly queue: QueueName; readonly at: number } & (
+  | { readonly by: 'redrive policy'; readonly messageId: string }
+  | { readonly by: 'runtime'; readonly requestId?: string; readonly reason?: string }
 );
 
 /** The tables and queues once the run is over. */

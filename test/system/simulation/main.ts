@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { Command, InvalidArgumentError } from 'commander';
 import { Campaign, describeFailure, figure, type Summary, summarise } from './campaign.js';
+import { tryDeliberateFaults } from './deliberate-faults/main.js';
 
 const LARGEST = 2 ** 31 - 1;
 // A run makes little but short-lived garbage, and each core has a worker already.
@@ -13,13 +14,20 @@ function wholeNumber(text: string): number {
   throw new InvalidArgumentError(`Give a whole number from 1 to ${LARGEST}.`);
 }
 
-const { runs, seed, workers, trace } = new Command('npm run simulate --')
+const { runs, seed, workers, trace, deliberateFaults } = new Command('npm run simulate --')
   .option('--runs <n>', 'how many runs', wholeNumber, 200)
   .option('--seed <n>', "the first run's seed; each further run takes the next", wholeNumber, 1)
   .option('--workers <n>', 'processes that share the runs', wholeNumber, availableParallelism())
   .option('--trace', 'print every request, fault and log line, in one process')
+  .option(
+    '--deliberate-faults [text]',
+    'see that the checkers catch each deliberate fault, or those with this in their name',
+  )
   .parse()
-  .opts<{ runs: number; seed: number; workers: number; trace?: boolean }>();
+  .opts<{ runs: number; seed: number; workers: number; trace?: boolean; deliberateFaults?: string | true }>();
+
+if (deliberateFaults)
+  process.exit((await tryDeliberateFaults(deliberateFaults === true ? '' : deliberateFaults)) ? 0 : 1);
 
 const campaign = new Campaign();
 const failures: Summary[] = [];

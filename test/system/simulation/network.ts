@@ -29,7 +29,7 @@ export class Network {
     private readonly world: World,
     private readonly witness: Witness,
   ) {
-    this.#latencyMs = world.random.pick([5, 30, 200]);
+    this.#latencyMs = world.random.pick([5, 5, 30, 30, 200]);
     this.#persistence = world.random.pick([0, 0.5, 0.9]);
   }
 
@@ -38,21 +38,31 @@ export class Network {
     return this.witness.call(request);
   }
 
-  async attempt(request: Request, isRetry: boolean): Promise<Wire> {
-    const { random } = this.world;
-    const fault = this.#faultInTransit(isRetry);
+  /** `onFault` hears of every fault that this attempt meets. */
+  async attempt(request: Request, isRetry: boolean, onFault: () => void): Promise<Wire> {
+    const { world } = this;
+    const { random } = world;
+    const watched = <T>(draw: () => T): T => {
+      const before = world.faultsSoFar;
+      const result = draw();
+      if (world.faultsSoFar > before) onFault();
+      return result;
+    };
+    if (watched(() => request.service === 'dynamodb' && world.suffers('long outage: DynamoDB does not answer'))) {
+      return timeOut();
+    }
+    const fault = watched(() => this.#faultInTransit(isRetry));
     if (fault === 'request that lands after its timeout') {
       const lateMs = random.between(0, random.pick([200, 10_000, 90_000]));
       void sleep(REQUEST_TIMEOUT_MS + lateMs).then(() => this.#serve(request).catch(() => {}));
-      await sleep(REQUEST_TIMEOUT_MS);
-      throw Object.assign(new Error('The request timed out'), { name: 'TimeoutError' });
+      return timeOut();
     }
     await this.#travel();
-    if (fault === 'throttled request') throw new ServiceError('ThrottlingException', 'Rate exceeded');
+    if (fault === 'throttled request') throw throttled();
     // The connection may break while the service is still at work.
     if (fault === 'lost reply') void this.#serve(request).catch(() => {});
     if (fault) throw random.chance(0.5) ? new ConnectionCut() : internalError();
-    return this.#serve(request).finally(() => this.#travel());
+    return watched(() => this.#serve(request)).finally(() => this.#travel());
   }
 
   #travel(): Promise<void> {
@@ -65,11 +75,13 @@ export class Network {
     return again && world.strikes(again, this.#persistence) ? again : IN_TRANSIT.find((fault) => world.strikes(fault));
   }
 
+  /** It draws all its faults before it first waits. */
   async #serve(request: Request): Promise<Wire> {
     const { world } = this;
     const { service, operation, input } = request;
+    this.#refuseInLongOutage(request);
     if (service === 'dynamodb' && world.stormy) {
-      if (Date.now() < this.#outageUntil) throw internalError();
+      if (Date.now() < this.#outageUntil && world.strikes('DynamoDB outage', 1)) throw internalError();
       if (world.strikes('DynamoDB outage')) this.#outageUntil = Date.now() + world.random.between(1000, 60_000);
     }
     if (operation === 'TransactWriteItems') this.#maybeCancel(input);
@@ -77,9 +89,24 @@ export class Network {
     if (operation === 'Query') return this.#query(request);
     if (operation.startsWith('SendMessage')) {
       const refusal = isDlq(nameOf(input.QueueUrl)) ? 'refusing DLQ' : 'refusing destination';
-      if (world.strikes(refusal)) throw new ServiceError('AccessDenied', 'Not authorized', { status: 403 });
+      if (world.strikes(refusal)) throw denied();
     }
     return input.Entries ? this.#serveSomeEntries(request) : this.witness.call(request);
+  }
+
+  #refuseInLongOutage({ service, operation, input }: Request): void {
+    const { world } = this;
+    if (service === 'dynamodb') {
+      if (world.suffers('long outage: DynamoDB answers 5xx')) throw internalError();
+      if (world.suffers('long outage: DynamoDB throttles')) throw throttled();
+      if (operation !== 'TransactWriteItems' || !world.suffers('long outage: DynamoDB refuses transactions')) return;
+      throw world.random.chance(0.5) ? throttled() : internalError();
+    }
+    if (world.suffers('long outage: SQS as a whole')) throw internalError();
+    if (world.suffers('long outage: functions cannot reach SQS')) throw new ConnectionCut();
+    if (!operation.startsWith('SendMessage')) return;
+    if (world.suffers(`long outage: the ${isDlq(nameOf(input.QueueUrl)) ? 'DLQs' : 'destinations'} refuse`))
+      throw denied();
   }
 
   /** The other actions say `None` even if their conditions are false, which AWS does not rule out. */
@@ -128,6 +155,19 @@ export class Network {
     const refusals = failed.map(({ Id }) => ({ Id, Code: 'InternalError', SenderFault: false }));
     return { ...output, Failed: [...(output.Failed ?? []), ...refusals] };
   }
+}
+
+async function timeOut(): Promise<never> {
+  await sleep(REQUEST_TIMEOUT_MS);
+  throw Object.assign(new Error('The request timed out'), { name: 'TimeoutError' });
+}
+
+function throttled(): ServiceError {
+  return new ServiceError('ThrottlingException', 'Rate exceeded');
+}
+
+function denied(): ServiceError {
+  return new ServiceError('AccessDenied', 'Not authorized', { status: 403 });
 }
 
 function internalError(): ServiceError {

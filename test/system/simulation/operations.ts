@@ -43,16 +43,22 @@ export class Operations {
     if (world.stormy && world.random.chance(0.25)) this.redriveAll();
   }
 
-  /** Redrives each DLQ in full, unless all in it is beyond help. */
+  /** Redrives each DLQ, unless all in it is beyond help. Once the faults are over, those are left where they are. */
   redriveAll(): void {
     const { world } = this;
     for (const name of CONSUMED) {
       const consumer = { name, deadLetterQueueUrl: urlOf(dlqOf(name)) };
-      const waiting = world.services.peek(consumer.deadLetterQueueUrl).map(({ Body }) => readBody(Body).job);
-      if (waiting.every((job) => world.scenario.jobs.get(job)?.flaw)) continue;
+      const waiting = world.services.peek(consumer.deadLetterQueueUrl);
+      const sound = waiting.filter(({ Body }) => !world.scenario.jobs.get(readBody(Body).job)?.flaw);
+      if (sound.length === 0) continue;
+      const outOfOrder = !world.stormy && sound.length < waiting.length;
+      const selection = outOfOrder ? { ids: sound.map(({ MessageId }) => MessageId) } : {};
       void this.#attend('operator', async (process) => {
         await sleep(world.random.between(0, 30_000));
-        const redriving = redrive({ sqs: process.options.sqs, consumer }, {}, { onVerdict: () => {} });
+        const redriving = redrive({ sqs: process.options.sqs, consumer }, selection, {
+          outOfOrder,
+          onVerdict: () => {},
+        });
         await process.run(redriving).catch((error) => {
           world.count('redrive cut short');
           throw error;

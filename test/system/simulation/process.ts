@@ -3,6 +3,7 @@ import { SQSClient, SQSServiceException } from '@aws-sdk/client-sqs';
 import type { Logger } from 'sqs-once';
 import { ServiceError, type Wire } from '../../../lib/tools/local/index.js';
 import { PutItemCommand, Throttled, TransactWriteItemsCommand } from '../../../lib/transaction/throttling.js';
+import type { Invocation } from './history.js';
 import type { Network } from './network.js';
 import { isPath } from './tally.js';
 import { sleep } from './virtual-time.js';
@@ -11,6 +12,8 @@ import type { World } from './world.js';
 
 const SDK_ATTEMPTS = { dynamodb: 4, sqs: 3 };
 const SDK_EXCEPTIONS = { dynamodb: DynamoDBServiceException, sqs: SQSServiceException };
+// The runtime gives up on some requests after a small part of its time, and goes on without them.
+const SLOW_REQUEST_MS = 100;
 const THROTTLES = ['ThrottlingException', 'TransactionInProgressException'];
 
 /**
@@ -22,6 +25,8 @@ export class Process {
   readonly options: { dynamodb: DynamoDBClient; sqs: SQSClient; logger: Logger };
   /** Crashed or timed out: as far as Lambda knows, it is gone. */
   writtenOff = false;
+  /** The one that it is serving, or served last. Only a consumer has any. */
+  invocation: Invocation | undefined;
   readonly #crash = gate();
   #hold: ReturnType<typeof gate> | undefined;
   #waiting = 0;
@@ -36,12 +41,16 @@ export class Process {
     this.name = `${role}#${world.nextSerial()}`;
     // The SDK's paginators ask for an instance of the client's class.
     const client = <T extends object>(service: Request['service'], prototype: T): T =>
-      Object.assign(Object.create(prototype), { config: {}, send: (command: Wire) => this.#send(service, command) });
+      Object.assign(Object.create(prototype), {
+        config: {},
+        send: (command: Wire, options?: Wire) => this.#send(service, command, options?.abortSignal),
+      });
     const log = (entry: Wire): void => {
       if (this.#crash.isOpen) return;
       world.trace(`${this.name} logs`, entry);
-      const path = `${entry.outcome}: ${entry.reason}`;
-      if (isPath(path)) world.count(path);
+      const paths = [`${entry.outcome}: ${entry.reason}`, `limit reached: ${entry.limit}`];
+      for (const path of paths) if (isPath(path)) world.count(path);
+      if (entry.message.startsWith('Outage started')) world.count('outage recognised');
     };
     this.options = {
       dynamodb: client('dynamodb', DynamoDBClient.prototype),
@@ -74,6 +83,17 @@ export class Process {
     return this.#waiting > 0;
   }
 
+  get hasCrashed(): boolean {
+    return this.#crash.isOpen;
+  }
+
+  crash(death: Invocation['death']): void {
+    if (this.invocation) this.invocation.death = death;
+    this.writtenOff = true;
+    this.freeze();
+    this.#crash.open();
+  }
+
   stallLater(afterRequests: number, ms: number): void {
     this.#stall = { afterRequests, ms };
   }
@@ -97,21 +117,21 @@ export class Process {
 
   #crashes(fault: 'crash before a request' | 'crash after a request'): boolean {
     if (this.reliable || this.#crash.isOpen || !this.world.strikes(fault)) return false;
-    this.writtenOff = true;
-    this.freeze();
-    this.#crash.open();
+    this.invocation?.hinderedBy.push('lambda');
+    this.crash('crashed or timed out');
     return true;
   }
 
-  async #send(service: Request['service'], command: Wire): Promise<Wire> {
+  async #send(service: Request['service'], command: Wire, signal?: AbortSignal): Promise<Wire> {
     const isCommit = command instanceof TransactWriteItemsCommand || command instanceof PutItemCommand;
     const operation = command.constructor.name.replace(/Command$/, '');
     const token = operation === 'TransactWriteItems' && { ClientRequestToken: crypto.randomUUID() };
     const request = { service, operation, input: { ...token, ...command.input }, caller: this };
-    const { network, world, reliable } = this;
+    const { world } = this;
     for (let attempt = 1; ; attempt++) {
+      signal?.throwIfAborted();
       try {
-        return await this.step(() => (reliable ? network.reliably(request) : network.attempt(request, attempt > 1)));
+        return await this.step(() => this.#attempt(request, attempt > 1));
       } catch (error) {
         const refusal = error instanceof ServiceError ? error : undefined;
         const throttled = THROTTLES.includes((error as Error).name);
@@ -123,6 +143,18 @@ export class Process {
         }
         await sleep(world.random.between(0, (throttled ? 1000 : 50) * 2 ** (attempt - 1)));
       }
+    }
+  }
+
+  async #attempt(request: Request, isRetry: boolean): Promise<Wire> {
+    if (this.reliable) return this.network.reliably(request);
+    const { invocation } = this;
+    const hinder = (): void => void invocation?.hinderedBy.push(request.service);
+    const slow = invocation && setTimeout(hinder, SLOW_REQUEST_MS + this.world.services.transactionMs);
+    try {
+      return await this.network.attempt(request, isRetry, hinder);
+    } finally {
+      clearTimeout(slow);
     }
   }
 }

@@ -104,8 +104,10 @@ export class Producers {
   async #transact(process: Process, job: Job): Promise<void> {
     const { world } = this;
     const since = world.history.length;
+    world.record({ type: 'called', job: job.id });
     await createProducer({ ...this.#options, ...process.options }).transaction(job.id, (tx) => stage(world, job, tx));
     world.record({ type: 'acknowledged', job: job.id, since });
+    world.record({ type: 'resolved', job: job.id });
   }
 
   async #sendHalf(process: Process, { via, job }: Origin): Promise<void> {
@@ -120,10 +122,12 @@ export class Producers {
       await sleep(this.world.random.between(0, 150_000));
       return this.#store(job.id, 'commit');
     };
-    await createProducer({ ...this.#options, ...process.options }).sendInTransaction(
+    this.world.record({ type: 'called', job: job.id });
+    const { decision, recorded } = await createProducer({ ...this.#options, ...process.options }).sendInTransaction(
       { id: job.id, destination: message.queue as string, body: bodyOf(message), ...groupOf(message) },
       { execute, check: () => 'unknown' },
     );
+    if (decision === 'commit' && recorded) this.world.record({ type: 'resolved', job: job.id });
   }
 
   /** A round trip to the business database. It can fail, or be slow, on either side of its effect. */

@@ -23,6 +23,10 @@ export function dlqOf(queue: QueueName): string {
   return `dead-${queue}`;
 }
 
+export function sourceOf(dlq: string): QueueName {
+  return dlq.slice('dead-'.length) as QueueName;
+}
+
 export function isDlq(queue: string): boolean {
   return queue.startsWith('dead-');
 }

@@ -19,7 +19,7 @@ export interface Job {
   /** Its transaction is conditional on this other job having been applied. */
   readonly needs?: string;
   /** Why it can never be applied. */
-  readonly flaw?: 'poison' | 'garbled' | 'wrong-operand' | 'empty-key';
+  readonly flaw?: 'poison' | 'garbled' | 'empty-key' | 'wrong-operand' | 'throws' | 'postpones' | 'hangs' | 'kills';
   readonly publishes: readonly Job[];
 }
 
@@ -31,18 +31,38 @@ export interface Origin {
 }
 
 export interface Scenario {
-  readonly theme: 'mixed' | 'crowded batch' | 'FIFO chain' | 'half messages';
+  readonly theme:
+    | 'mixed'
+    | 'crowded batch'
+    | 'FIFO chain'
+    | 'half messages'
+    | 'producer chain'
+    | 'long outage'
+    | 'deadly messages';
   readonly origins: readonly Origin[];
   readonly jobs: ReadonlyMap<string, Job>;
   readonly stock: number;
 }
 
 const WORK: readonly Job['work'][] = ['mark', 'add', 'add', 'read-update', 'read-put', 'transfer', 'take-stock'];
-const FLAWS: readonly Job['flaw'][] = ['poison', 'garbled', 'wrong-operand', 'empty-key'];
+/** One try is enough to tell that these can never be applied. */
+export const PERMANENT_FLAWS: readonly Job['flaw'][] = ['poison', 'garbled', 'empty-key'];
+const FLAWS: readonly Job['flaw'][] = [...PERMANENT_FLAWS, 'wrong-operand', 'throws'];
+const DEADLY_FLAWS: readonly Job['flaw'][] = ['kills', 'kills', 'kills', 'hangs', 'throws', 'postpones'];
 const HALVES: readonly Origin['via'][] = ['half', 'half', 'half', 'half', 'half', 'rolled-back half', 'unfenced half'];
 
 /** A run that dwells on one part meets races that a little of everything would hardly ever set up. */
-const THEMES: readonly Scenario['theme'][] = ['mixed', 'mixed', 'crowded batch', 'FIFO chain', 'half messages'];
+const THEMES: readonly Scenario['theme'][] = [
+  'mixed',
+  'mixed',
+  'crowded batch',
+  'FIFO chain',
+  'half messages',
+  'producer chain',
+  'long outage',
+  'long outage',
+  'deadly messages',
+];
 
 export function drawScenario(random: Random): Scenario {
   const theme = random.pick(THEMES);
@@ -76,6 +96,8 @@ export function drawScenario(random: Random): Scenario {
       Array.from({ length: random.pick(counts) }, () => job(to, { account }));
     if (theme === 'crowded batch') return queue === 'orders' ? upTo([0, 0, 1], 'statements.fifo') : [];
     if (theme === 'FIFO chain') return queue === 'payments.fifo' ? upTo([1, 1, 2], 'statements.fifo') : [];
+    if (theme === 'producer chain') return queue ? [] : upTo([1, 1, 2], 'statements.fifo');
+    if (theme === 'long outage' || theme === 'deadly messages') return upTo([0, 0, 1], 'statements.fifo');
     if (queue === 'orders') return [...upTo([0, 0, 0, 1], 'payments.fifo'), ...upTo([0, 0, 1], 'receipts')];
     if (queue === 'payments.fifo') return [...upTo([0, 1], 'statements.fifo'), ...upTo([0, 0, 0, 1], 'receipts')];
     return queue ? [] : [...upTo([1], 'receipts'), ...upTo([0, 0, 0, 2], 'payments.fifo')];
@@ -108,11 +130,27 @@ export function drawScenario(random: Random): Scenario {
   const produced = (): Origin =>
     random.chance(0.6) ? origin('transaction', job(undefined)) : half('receipts', 'payments.fifo');
 
+  const target = random.pick<QueueName>(['orders', 'orders', 'payments.fifo']);
+  const deadly = (): Origin => origin('sender', job(target, { flaw: random.pick(DEADLY_FLAWS), work: 'add' }));
+  const straggler = (): Origin => ({ ...sent(target), atMs: random.between(0, 20 * 60_000) });
+
+  const inTurn = (): Origin => ({
+    ...(random.chance(0.7) ? origin('transaction', job(undefined)) : half('statements.fifo')),
+    atMs: random.between(0, random.pick([5000, 60_000, 200_000])),
+  });
+
   const origins = {
     mixed: () => [...several(2, 5, () => sent('orders', 'payments.fifo')), ...several(1, 3, produced)],
     'crowded batch': () => several(6, 12, () => sent('orders')),
     'FIFO chain': () => several(4, 8, () => sent('payments.fifo')),
     'half messages': () => several(4, 8, () => half('statements.fifo')),
+    'producer chain': () => several(4, random.pick([8, 8, 16]), inTurn),
+    'long outage': () => [
+      ...several(3, 8, () => sent(target)),
+      ...several(0, 2, straggler),
+      ...several(0, 1, produced),
+    ],
+    'deadly messages': () => [...several(2, 7, () => sent(target)), ...several(1, 2, deadly)],
   }[theme]();
   return { theme, origins, jobs, stock: random.between(50, 300) };
 }

@@ -1,7 +1,7 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { check, type Evidence, type Violation } from './checkers.js';
+import { check, type Violation } from './checkers.js';
 import { Consumer } from './consumer.js';
-import type { Ending } from './history.js';
+import type { Ending, Evidence } from './history.js';
 import { Network } from './network.js';
 import { Operations } from './operations.js';
 import { Producers } from './producers.js';
@@ -9,7 +9,7 @@ import { Random } from './random.js';
 import { CONSUMED, createQueue, createTables, dlqOf, LEDGER, MARKS, STORE, scan, urlOf } from './resources.js';
 import { readBody } from './scenario.js';
 import type { Count, Tally } from './tally.js';
-import { inVirtualTime, START, sleep } from './virtual-time.js';
+import { inVirtualTime, MINUTE_MS, START, sleep } from './virtual-time.js';
 import { Witness } from './witness.js';
 import { World } from './world.js';
 
@@ -18,8 +18,7 @@ export interface Run extends Evidence {
   readonly tally: Tally;
 }
 
-const MINUTE_MS = 60_000;
-const TIME_LIMIT_MS = 6 * 60 * MINUTE_MS;
+const TIME_LIMIT_MS = 48 * 60 * MINUTE_MS;
 
 /** One run, which the seed decides in full. It takes over the process's clock, so runs go one after another. */
 export async function simulate(seed: number, onTrace?: (line: string) => void): Promise<Run> {
@@ -29,7 +28,8 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
     const unwatch = watchProcess(world);
     try {
       const ending = await readEnding(world, await play(world, isIdle));
-      const evidence = { scenario: world.scenario, history: world.history, ending };
+      const { rules, invocations, deadLetters } = world.logbook;
+      const evidence = { scenario: world.scenario, history: world.history, rules, invocations, deadLetters, ending };
       countMessages(world, ending);
       return { ...evidence, violations: check(evidence), tally: world.tally };
     } finally {
@@ -54,7 +54,7 @@ async function play(world: World, isIdle: () => boolean): Promise<boolean> {
   while (Date.now() < START + TIME_LIMIT_MS) {
     await sleep(MINUTE_MS);
     await operations.everyMinute();
-    if (world.stormy || !isIdle() || (await scan(world, STORE, 'due')).length > 0) continue;
+    if (Date.now() < world.quietAt || !isIdle() || (await scan(world, STORE, 'due')).length > 0) continue;
     if (CONSUMED.some((queue) => hasHiddenMessages(world, dlqOf(queue)))) continue;
     const applied = world.history.filter(({ type }) => type === 'applied').length;
     if (applied === appliedAtLastRedrive) return true;
@@ -79,7 +79,7 @@ async function readEnding(world: World, rested: boolean): Promise<Ending> {
     stock: (await numbers(LEDGER, 'available')).get('stock') ?? 0,
     deadLetters: new Set(CONSUMED.flatMap((queue) => jobsIn(dlqOf(queue)))),
     unfinished: [
-      ...(rested ? [] : ['the run was not at rest after six hours']),
+      ...(rested ? [] : ['the run was not at rest after two days']),
       ...CONSUMED.flatMap((queue) => jobsIn(queue).map((job) => `${job} is still in ${queue}`)),
       ...lasting.map(({ pk }) => `the record ${pk.S} will never expire`),
     ],

@@ -1,4 +1,5 @@
 import { FAULTS } from './faults.js';
+import { OUTAGES } from './outages.js';
 
 const MESSAGES = [
   'sent by a foreign sender',
@@ -36,10 +37,16 @@ const PATHS = [
   'retried: WriteRefused',
   'dead-lettered: AttemptsExhausted',
   'dead-lettered: ConditionFailed',
+  'dead-lettered: Crashed',
   'dead-lettered: InvalidMessage',
   'dead-lettered: InvalidTransaction',
   'dead-lettered: KeyReused',
   'dead-lettered: PermanentError',
+  'limit reached: maxAttempts',
+  'limit reached: maxWait',
+  'limit reached: maxReceiveCount',
+  'limit reached: retention',
+  'outage recognised',
   'moved by the redrive policy',
   'redriven by the operator',
   'redrive cut short',
@@ -52,7 +59,11 @@ const PATHS = [
 ] as const;
 
 /** All that is counted, under the headings of the report. */
-export const COUNTS = { Messages: MESSAGES, Faults: FAULTS, 'Rare paths': PATHS };
+export const COUNTS = {
+  Messages: MESSAGES,
+  Faults: [...FAULTS, ...OUTAGES, 'process killed by a message'] as const,
+  'Rare paths': PATHS,
+};
 
 export type Count = (typeof COUNTS)[keyof typeof COUNTS][number];
 

@@ -3,6 +3,7 @@ import { install } from '@sinonjs/fake-timers';
 import type { Random } from './random.js';
 
 export const START = Date.UTC(2027, 0, 1);
+export const MINUTE_MS = 60_000;
 
 const realSetImmediate = setImmediate;
 

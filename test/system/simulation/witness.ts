@@ -1,7 +1,8 @@
 import type { SQSRecord } from 'aws-lambda';
 import type { Wire } from '../../../lib/tools/local/index.js';
-import { dlqOf, isDlq, MARKS, nameOf, STORE, urlOf } from './resources.js';
-import { type QueueName, readBody } from './scenario.js';
+import type { Try } from './history.js';
+import { dlqOf, isDlq, LEDGER, MARKS, nameOf, STORE, sourceOf, urlOf } from './resources.js';
+import { type Job, type QueueName, readBody } from './scenario.js';
 import type { World } from './world.js';
 
 export interface Request {
@@ -28,6 +29,7 @@ export class Witness {
       const output = await world.services.call(service, operation, input);
       world.trace(title, input);
       if (operation === 'TransactWriteItems') this.#committed(request);
+      else if (operation === 'PutItem') this.#stored(input.Item);
       else if (service === 'sqs') this.#queueChanged(request, output);
       return output;
     } catch (error) {
@@ -43,7 +45,9 @@ export class Witness {
     for (const { MessageId, Body } of world.services.peek(urlOf(dlqOf(queue)))) {
       if (!this.#isNew(dlqOf(queue), MessageId)) continue;
       world.count('moved by the redrive policy');
-      world.record({ type: 'dead-lettered', job: readBody(Body).job });
+      const { job } = readBody(Body);
+      world.record({ type: 'dead-lettered', job });
+      world.logbook.deadLetters.push({ job, queue, at: Date.now(), by: 'redrive policy', messageId: MessageId });
     }
     for (const { receiptHandle, body } of records) {
       this.#deliveries.set(receiptHandle, { job: readBody(body).job, since: world.history.length });
@@ -69,7 +73,9 @@ export class Witness {
       const job = Key.id.S;
       const lastMove = world.history.findLast((event) => event.job === job && event.type !== 'acknowledged');
       if (lastMove?.type === 'dead-lettered') world.count('commit while a copy sits in the DLQ');
-      world.record({ type: 'applied', job, run: Number(ExpressionAttributeValues[':run'].N) });
+      const run = Number(ExpressionAttributeValues[':run'].N);
+      world.record({ type: 'applied', job, run });
+      world.logbook.answered(run, 'committed');
     }
     if (caller?.writtenOff) world.count('commit by a crashed or timed-out invocation');
     const jobs = marks.flatMap(({ Key }) => world.scenario.jobs.get(Key.id.S) ?? []);
@@ -87,6 +93,30 @@ export class Witness {
     else if (marksIn(input).length > 1) world.count('shared transaction refused');
     if (codes.includes('TransactionConflict')) world.count('two real transactions in conflict');
     if (codes.some(isDuplicate)) world.count('duplicate caught only by the transaction');
+
+    const faulted = (code: string, table: string, id?: string): boolean =>
+      input.TransactItems.some((entry: Wire, at: number) => {
+        const { TableName, Key } = Object.values<Wire>(entry)[0] as Wire;
+        return codes[at] === code && TableName === table && Key?.id.S === id;
+      });
+    for (const { Key, ExpressionAttributeValues } of marksIn(input)) {
+      const { needs, work, flaw } = world.scenario.jobs.get(Key.id.S) as Job;
+      const answer = (text: Try['answer']): void =>
+        world.logbook.answered(Number(ExpressionAttributeValues[':run'].N), text);
+      if (work === 'take-stock' && faulted('ConditionalCheckFailed', LEDGER, 'stock')) answer('out of stock');
+      else if (needs && faulted('ConditionalCheckFailed', MARKS, needs)) answer('refused');
+      else if (flaw === 'wrong-operand' && faulted('ValidationError', LEDGER, 'a')) answer('refused');
+    }
+  }
+
+  /** What a delivery leaves in the store has the message's id in its key. */
+  #stored({ pk, receiveCount, running }: Wire): void {
+    const deliveries = this.world.logbook.deliveries(({ messageId }) => pk.S.endsWith(messageId));
+    const count = Number(receiveCount?.N);
+    const mayHaveBeenRead = deliveries.some((delivery) => delivery.receiveCount > count);
+    for (const delivery of deliveries.filter((one) => one.receiveCount === count)) {
+      delivery.leftMarked = running?.BOOL === true || (mayHaveBeenRead && delivery.leftMarked);
+    }
   }
 
   #queueChanged({ operation, input, caller }: Request, output: Wire): void {
@@ -112,7 +142,9 @@ export class Witness {
     const { world } = this;
     const { job, run } = readBody(MessageBody);
     if (isDlq(queue)) {
+      const { requestId, reason } = JSON.parse(MessageAttributes?.['once.failure']?.StringValue ?? '{}');
       world.record({ type: 'dead-lettered', job });
+      world.logbook.deadLetters.push({ job, queue: sourceOf(queue), at: Date.now(), by: 'runtime', requestId, reason });
       return;
     }
     if (caller?.name.startsWith('operator') && MessageAttributes?.['once.firstSentAt']) {

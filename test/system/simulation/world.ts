@@ -1,6 +1,8 @@
 import { createLocalServices } from '../../../lib/tools/local/index.js';
 import { drawChances, type Fault } from './faults.js';
 import type { Happening } from './history.js';
+import { Logbook } from './logbook.js';
+import { drawOutages, type Outage } from './outages.js';
 import type { Random } from './random.js';
 import { drawScenario, type Scenario } from './scenario.js';
 import { type Count, Tally } from './tally.js';
@@ -11,10 +13,13 @@ export class World {
   readonly services = createLocalServices();
   readonly scenario: Scenario;
   readonly history: Happening[] = [];
+  readonly logbook = new Logbook();
+  readonly outages: readonly Outage[];
   readonly accidents: string[] = [];
   readonly tally = new Tally();
   /** Those who wait for a queue to change. */
   readonly queueWatchers: (() => void)[] = [];
+  faultsSoFar = 0;
   readonly #chances: ReadonlyMap<Fault, number>;
   readonly #calmAt: number;
   #serial = 0;
@@ -25,6 +30,7 @@ export class World {
   ) {
     this.scenario = drawScenario(random);
     this.#chances = drawChances(random, this.scenario.theme);
+    this.outages = drawOutages(random, this.scenario.theme);
     // The longest outlasts SQS's five minutes of deduplication and DynamoDB's ten for a request token.
     this.#calmAt = START + 60_000 * random.pick([1, 2, 2, 4, 4, 12]);
     this.services.transactionMs = random.pick([0, 10, 40, 150]);
@@ -34,6 +40,22 @@ export class World {
     return Date.now() < this.#calmAt;
   }
 
+  /** When the last fault, outage and incoming message are behind it. */
+  get quietAt(): number {
+    const sendTimes = this.scenario.origins.map(({ atMs }) => START + atMs);
+    return Math.max(this.#calmAt, ...this.outages.map(({ until }) => until), ...sendTimes);
+  }
+
+  /** The outage of this kind that is under way, if any. */
+  suffers(kind: Outage['kind']): Outage | undefined {
+    const now = Date.now();
+    const outage = this.outages.find((one) => one.kind === kind && one.from <= now && now < one.until);
+    if (!outage) return undefined;
+    this.faultsSoFar++;
+    this.count(kind);
+    return outage;
+  }
+
   nextSerial(): number {
     return ++this.#serial;
   }
@@ -41,6 +63,7 @@ export class World {
   /** Whether this fault happens here and now. */
   strikes(fault: Fault, chance = this.#chances.get(fault)): boolean {
     if (!chance || !this.stormy || !this.random.chance(chance)) return false;
+    this.faultsSoFar++;
     this.count(fault);
     return true;
   }
