@@ -119,8 +119,8 @@ async function run(
   const { harness, tables } = await openHarness(options, trace.watcher);
   trace.tables = tables.byVariable;
   const outcomes: MessageOutcome[] = [];
-  const drain = async (): Promise<MessageOutcome[]> => {
-    const drained = await harness.drain();
+  const drain: Harness['drain'] = async (drainOptions) => {
+    const drained = await harness.drain(drainOptions);
     for (const outcome of drained) outcomes.push(outcome);
     return drained;
   };

@@ -53,6 +53,8 @@ export async function openHarness(
     const { consumers, outlets } = await createQueues(aws, options);
     undos.push(setVariables(resourceVariables(options, tables, outlets)));
     const { producers, checkers } = producersOf(options);
+    const endings = [...outlets].map(([name, { mailbox }]) => consumers.get(name)?.deadLetters ?? mailbox);
+    const system = { aws, functions, tables, consumers: [...consumers.values()], endings, checkers };
 
     const harness: Harness = {
       aws,
@@ -71,10 +73,7 @@ export async function openHarness(
           aws.clock.advance(timeoutSeconds * 1000 + 1000);
         }
       },
-      drain: () =>
-        drain({ aws, functions, tables, consumers: [...consumers.values()], checkers }).finally(() =>
-          lateStaging.check(),
-        ),
+      drain: (drainOptions) => drain(system, drainOptions).finally(() => lateStaging.check()),
       put: (table, ...items) => tables.put(table, items),
       items: (table) => tables.items(table),
       published: (name) => publishedTo(named(outlets, 'destination', name)),

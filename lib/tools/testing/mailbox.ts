@@ -32,6 +32,7 @@ export class Mailbox {
   /** SQS's id → the id that the handler sees, for the messages that the test itself sent. */
   readonly #sentByTest = new Map<string, string>();
   readonly #arrived = new Map<string, Arrival>();
+  #rememberedAt = 0;
 
   private constructor(
     private readonly aws: LocalAws,
@@ -52,6 +53,10 @@ export class Mailbox {
 
   get sentByTest(): number {
     return this.#sentByTest.size;
+  }
+
+  get length(): number {
+    return this.aws.peek(this.url).length;
   }
 
   /** The messages from handlers that the consumer has received so far. */
@@ -100,10 +105,36 @@ export class Mailbox {
 
   /** All that has arrived, but for the test's own messages. */
   messages(): SeenDeadLetter[] {
-    for (const message of this.aws.peek(this.url)) {
-      if (!this.#sentByTest.has(message.MessageId)) this.#arrived.set(message.MessageId, fromPeeked(message));
-    }
+    this.#remember();
     return [...this.#arrived.values()].map((arrival) => toSeen(withPayload(this.aws, arrival)));
+  }
+
+  /** When the first of the timers that SQS still hides will show. */
+  nextTimer(): number | undefined {
+    const times = this.aws
+      .peek(this.url)
+      .filter((message) => this.#isEarlyTimer(message))
+      .map(({ visibleAt }) => visibleAt);
+    return times.length > 0 ? times.reduce((soonest, time) => Math.min(soonest, time)) : undefined;
+  }
+
+  /** Takes note of the messages, if SQS may have dropped some of them by `time`. */
+  rememberBefore(time: number): void {
+    if (time - this.#rememberedAt > (RETENTION_SECONDS * 1000) / 2) this.#remember();
+  }
+
+  #remember(): void {
+    this.#rememberedAt = this.aws.clock.now();
+    for (const message of this.aws.peek(this.url)) {
+      if (this.#sentByTest.has(message.MessageId) || this.#isEarlyTimer(message)) continue;
+      this.#arrived.set(message.MessageId, fromPeeked(message));
+    }
+  }
+
+  /** A timer differs from a message with `delaySeconds` by the trace that it starts. */
+  #isEarlyTimer({ Attributes, visibleAt }: PeekedMessage): boolean {
+    const isUnreceived = !Number(Attributes.ApproximateReceiveCount);
+    return isUnreceived && Attributes.AWSTraceHeader !== undefined && visibleAt > this.aws.clock.now();
   }
 }
 

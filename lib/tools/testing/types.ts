@@ -48,6 +48,11 @@ export interface SendOptions {
   readonly attributes?: Readonly<Record<string, string | number | bigint | Uint8Array>>;
 }
 
+export interface DrainOptions {
+  /** Leaves what is due later for the next drain, and moves the clock to this time. */
+  readonly until?: Date;
+}
+
 export interface SeenMessage {
   /** Its `once.id` or FIFO deduplication id. Copies that share one are listed once. */
   readonly id?: string;
@@ -68,11 +73,11 @@ export interface Harness {
   /** Invokes a producer's handler, and settles as it does. */
   invoke(producer: string, event?: unknown): Promise<unknown>;
   /** Runs consumers, sweeper and checks until nothing is left, skipping every wait. Resolves to each delivery's outcome. */
-  drain(): Promise<MessageOutcome[]>;
+  drain(options?: DrainOptions): Promise<MessageOutcome[]>;
   put(table: string, ...items: Values[]): Promise<void>;
   /** Sorted by key. */
   items(table: string): Promise<Values[]>;
-  /** What the handlers have sent there, consumed or not. */
+  /** What the handlers have sent there, consumed or not. A timer is listed from its time on. */
   published(destination: string): SeenMessage[];
   deadLetters(consumer: string): SeenDeadLetter[];
   /** What the handlers have printed. */
