@@ -1,4 +1,5 @@
-import { basename, dirname } from 'node:path';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { type BuildOptions, buildSync } from 'esbuild';
 
 export type BundlingOptions = Pick<
@@ -12,15 +13,21 @@ const MODULE_PATHS = { __dirname: 'import.meta.dirname', __filename: 'import.met
 
 /** Writes `index.mjs`, which exports the entry's `exportName` as `handler`, and the chunks that it imports. */
 export function bundle(entry: string, exportName: string, outdir: string, options: BundlingOptions = {}): void {
-  buildSync({
+  const { outputFiles } = buildSync({
     minify: true,
+    // `stackOf` reads the maps, and only when something fails.
+    sourcemap: true,
+    sourcesContent: Boolean(options.sourcemap),
     ...options,
     // A re-export makes a missing handler a build error, and suits CommonJS entries too.
     stdin: {
       contents: `export { ${JSON.stringify(exportName)} as handler } from ${JSON.stringify(`./${basename(entry)}`)};`,
       resolveDir: dirname(entry),
     },
-    outdir,
+    // Our maps name each source from the project's folder. One that was asked for is left as esbuild makes it.
+    outdir: options.sourcemap ? outdir : process.cwd(),
+    absWorkingDir: process.cwd(),
+    write: false,
     entryNames: 'index',
     outExtension: { '.js': '.mjs' },
     bundle: true,
@@ -37,4 +44,6 @@ export function bundle(entry: string, exportName: string, outdir: string, option
     define: { ...MODULE_PATHS, ...options.define },
     logLevel: 'warning',
   });
+  mkdirSync(outdir, { recursive: true });
+  for (const { path, contents } of outputFiles) writeFileSync(join(outdir, basename(path)), contents);
 }

@@ -1,0 +1,72 @@
+import { readFileSync } from 'node:fs';
+import { SourceMap } from 'node:module';
+import { unescape as decodePercents } from 'node:querystring';
+import { fileURLToPath } from 'node:url';
+import { clip, errorText, OnceError, toError } from './errors.js';
+
+const MOST_CAUSES = 5;
+const MOST_FRAMES = 10;
+const TEXT_LENGTH = 1000;
+const FRAME_LENGTH = 300;
+const FRAME = /^ {4}at /;
+const POSITION = /(?<=\(|at (?:async )?)((?:file:\/\/|\/|[A-Z]:\\).*\.[cm]?js):(\d+):(\d+)(?=\)?$)/;
+
+const sourceMaps = new Map<string, SourceMap | undefined>();
+
+/**
+ * The error's stack and its chain of causes, in under 25,000 characters. Frames in a bundle name their source file
+ * and line. What a `OnceError` hides may quote a message body, so it appears only with `mayQuoteBody`.
+ */
+export function stackOf(error: Error, mayQuoteBody = false): string {
+  const seen = new Set<unknown>();
+  const parts: string[] = [];
+  let isHidden = false;
+  for (let thrown: unknown = error; thrown !== undefined && !seen.has(thrown); thrown = Object(thrown).cause) {
+    if (seen.size > MOST_CAUSES) return `${parts.join('\nCaused by: ')}\nFurther causes are left out.`;
+    seen.add(thrown);
+    const link = toError(thrown);
+    // The frames of a hidden cause stay, since they show where a schema or a decoder threw.
+    const heading = isHidden ? String(link.name) : headingOf(link, mayQuoteBody);
+    parts.push([clip(heading, TEXT_LENGTH), ...(link === thrown ? framesOf(link) : [])].join('\n'));
+    isHidden ||= link instanceof OnceError && !mayQuoteBody;
+  }
+  return parts.join('\nCaused by: ');
+}
+
+function headingOf(error: Error, mayQuoteBody: boolean): string {
+  return mayQuoteBody && error instanceof OnceError ? `${error.name}: ${error.fullText()}` : errorText(error);
+}
+
+/** The error's text opens its stack, and may itself hold lines that look like frames. */
+function framesOf({ stack, message }: Error): string[] {
+  const [whole, text] = [String(stack), String(message)];
+  const textAt = whole.indexOf(text);
+  const lines = whole.slice(textAt < 0 ? 0 : textAt + text.length).split('\n');
+  const first =
+    1 +
+    Math.max(
+      0,
+      lines.findLastIndex((line) => !FRAME.test(line)),
+    );
+  return lines
+    .slice(first, first + MOST_FRAMES)
+    .map((frame) => clip(clip(frame, 4 * FRAME_LENGTH).replace(POSITION, originOf), FRAME_LENGTH));
+}
+
+function originOf(position: string, file: string, line: string, column: string): string {
+  if (!sourceMaps.has(file)) sourceMaps.set(file, readSourceMap(file));
+  const entry = sourceMaps.get(file)?.findEntry(Number(line) - 1, Number(column) - 1);
+  if (!entry || !('originalSource' in entry) || !entry.originalSource) return position;
+  return `${entry.originalSource}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
+}
+
+/** Node's own `--enable-source-maps` would read every map at the cold start. */
+function readSourceMap(file: string): SourceMap | undefined {
+  try {
+    const path = file.startsWith('file:') ? fileURLToPath(file) : file;
+    const payload = JSON.parse(readFileSync(`${path}.map`, 'utf8'));
+    return new SourceMap({ ...payload, sources: payload.sources.map((url: string) => decodePercents(url)) });
+  } catch {
+    return undefined;
+  }
+}
