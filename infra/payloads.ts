@@ -1,8 +1,9 @@
 import { Duration, Lazy, type RemovalPolicy, Validations } from 'aws-cdk-lib';
-import { Grant, type IGrantable, Policy, PolicyStatement, Role } from 'aws-cdk-lib/aws-iam';
+import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { BlockPublicAccess, Bucket, BucketEncryption, type IBucket } from 'aws-cdk-lib/aws-s3';
 import type { Construct } from 'constructs';
+import { grantOnWildcard } from './wildcards.js';
 
 const PREFIX = 'sqs-once/';
 const DAY_SECONDS = 86_400;
@@ -56,20 +57,5 @@ export function grantWritePayloads(bucket: IBucket, grantee: IGrantable): void {
 function grantObjects(bucket: IBucket, grantee: IGrantable, actions: string[], keys: string): void {
   // Without this, S3 answers 403 for a missing object, which would pass for a failure that a retry can mend.
   Grant.addToPrincipal({ grantee, actions: ['s3:ListBucket'], resourceArns: [bucket.bucketArn] });
-  const resources = [bucket.arnForObjects(keys)];
-  const principal = grantee.grantPrincipal;
-  if (Role.isRole(principal)) objectPolicyOf(principal).addStatements(new PolicyStatement({ actions, resources }));
-  else Grant.addToPrincipal({ grantee, actions, resourceArns: resources });
-}
-
-/** A policy of its own, so that acknowledging its wildcard hides no other of the role's from cdk-nag. */
-function objectPolicyOf(role: Role): Policy {
-  const existing = role.node.tryFindChild('Payloads');
-  if (existing instanceof Policy) return existing;
-  const policy = new Policy(role, 'Payloads', { roles: [role] });
-  Validations.of(policy).acknowledge({
-    id: 'AwsSolutions-IAM5',
-    reason: 'Each message has an object of its own, so the keys cannot be listed here.',
-  });
-  return policy;
+  grantOnWildcard(grantee, actions, bucket.arnForObjects(keys));
 }

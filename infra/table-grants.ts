@@ -1,16 +1,17 @@
 import type { ITable } from 'aws-cdk-lib/aws-dynamodb';
 import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import { DUE_INDEX } from '../lib/store/keys.js';
+import { grantOnWildcard } from './wildcards.js';
 
 /** A transaction has no IAM action of its own: each of its items needs the action of its kind. */
 export const TABLE_ACTIONS = {
-  business: ['DescribeTable', 'GetItem', 'PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'],
-  store: ['GetItem', 'BatchGetItem', 'PutItem', 'UpdateItem'],
+  business: ['DescribeTable', 'GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem', 'ConditionCheckItem'],
+  store: ['GetItem', 'BatchGetItem', 'PutItem', 'UpdateItem', 'ConditionCheckItem'],
   sweep: ['GetItem', 'BatchGetItem', 'UpdateItem'],
   inspect: ['GetItem', 'BatchGetItem'],
 } as const;
 
-/** CDK's own table grants add Scan, batch writes, streams and every index. */
+/** CDK's own table grants add Scan, batch writes and streams. */
 export function grantTable(table: ITable, grantee: IGrantable, actions: readonly string[]): Grant {
   table.encryptionKey?.grant(grantee, 'kms:Decrypt', 'kms:DescribeKey', 'kms:Encrypt', 'kms:GenerateDataKey');
   return Grant.addToPrincipal({
@@ -18,6 +19,11 @@ export function grantTable(table: ITable, grantee: IGrantable, actions: readonly
     actions: actions.map((action) => `dynamodb:${action}`),
     resourceArns: [table.tableArn],
   });
+}
+
+export function grantBusinessTable(table: ITable, grantee: IGrantable): void {
+  grantTable(table, grantee, TABLE_ACTIONS.business);
+  grantOnWildcard(grantee, ['dynamodb:Query'], `${table.tableArn}/index/*`);
 }
 
 export function grantQueryDue(store: ITable, grantee: IGrantable): void {

@@ -9,13 +9,14 @@ import type { MessageStore } from './message-store.js';
 import { grantWritePayloads } from './payloads.js';
 import { checkSame, refuse } from './refusals.js';
 import { grantSweeper } from './sweeper-access.js';
-import { grantTable, TABLE_ACTIONS } from './table-grants.js';
+import { grantBusinessTable, grantTable, TABLE_ACTIONS } from './table-grants.js';
 
 export interface TransactionProps {
   /** Holds the dedup records and outgoing messages. */
   readonly store: MessageStore;
   /**
-   * The business tables, by the environment variable that gets each one's name. Grants what `tx` needs.
+   * The business tables, by the environment variable that gets each one's name. Grants what `tx` needs, and
+   * `Query` on each table and its indexes.
    * @default - none
    */
   readonly tables?: Readonly<Record<string, ITable>>;
@@ -73,7 +74,7 @@ export class TransactionAccess {
   }
 
   grant(grantee: IGrantable): Grant {
-    for (const table of this.tables) grantTable(table, grantee, TABLE_ACTIONS.business);
+    for (const table of this.tables) grantBusinessTable(table, grantee);
     for (const target of this.targets) {
       target.grantSend(grantee);
       target.grantReadLimit?.(grantee);

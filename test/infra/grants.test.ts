@@ -20,7 +20,7 @@ import {
 } from './support.js';
 
 const actions = (service, names) => names.split(' ').map((name) => `${service}:${name}`);
-const BUSINESS = actions('dynamodb', 'ConditionCheckItem DeleteItem DescribeTable GetItem PutItem UpdateItem');
+const BUSINESS = actions('dynamodb', 'ConditionCheckItem DeleteItem DescribeTable GetItem PutItem Query UpdateItem');
 const CONSUME = actions('sqs', 'ChangeMessageVisibility DeleteMessage GetQueueAttributes GetQueueUrl ReceiveMessage');
 const SEND = actions('sqs', 'GetQueueAttributes SendMessage');
 const TABLE_KEY = actions('kms', 'Decrypt DescribeKey Encrypt GenerateDataKey');
@@ -62,8 +62,10 @@ describe('a consumer with a destination of each kind', () => {
       [seen(topic.topicArn)]: actions('sns', 'GetTopicAttributes Publish'),
       [seen(payments.function.logGroup.logGroupArn)]: actions('logs', 'CreateLogStream PutLogEvents'),
       [seen(accounts.tableArn)]: BUSINESS,
+      [`${seen(accounts.tableArn)}/index/*`]: ['dynamodb:Query'],
       [seen(legacy.tableArn)]: BUSINESS,
-      [seen(store.table.tableArn)]: actions('dynamodb', 'BatchGetItem GetItem PutItem UpdateItem'),
+      [`${seen(legacy.tableArn)}/index/*`]: ['dynamodb:Query'],
+      [seen(store.table.tableArn)]: actions('dynamodb', 'BatchGetItem ConditionCheckItem GetItem PutItem UpdateItem'),
       [seen(payments.queue.queueArn)]: CONSUME,
       [seen(payments.deadLetterQueue.queueArn)]: SEND,
     });

@@ -15,6 +15,7 @@ import {
   resourceOf,
   seenFrom,
   setUp,
+  table,
   templateOf,
   text,
 } from './support.js';
@@ -128,7 +129,13 @@ describe('payloads under keys, with the store in another stack', () => {
 it("passes cdk-nag, which still sees a wildcard of the user's own", () => {
   const synth = (spoil?) => {
     const { app, consumer } = setUp(() => ({ payloads: true }));
-    const payments = consumer({}, new Stack(app, 'Service', { env }));
+    const service = new Stack(app, 'Service', { env });
+    const tables = {
+      ACCOUNTS_TABLE: table(service, 'Accounts', {
+        pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+      }),
+    };
+    const payments = consumer({ tables }, service);
     spoil?.(payments.function);
     Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
     Validations.of(app).acknowledge({ id: 'AwsSolutions::AwsSolutions-L1', reason: 'As in the shop.' });

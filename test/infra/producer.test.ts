@@ -55,7 +55,9 @@ it("gives the user's function and the checker the same settings", () => {
 
 it('grants the function, a server and the checker alike, and the due index to the checker alone', () => {
   const grants = grantsOf(stack, api.role);
-  expect(Object.keys(grants)).toEqual([checkouts.tableArn, orders.queueArn, store.table.tableArn].map(seen));
+  expect(Object.keys(grants)).toEqual(
+    [checkouts.tableArn, orders.queueArn, store.table.tableArn, `${checkouts.tableArn}/index/*`].map(seen),
+  );
   expect(grantsOf(stack, server)).toEqual(grants);
   expect(grantsOf(stack, producer.checker.role)).toMatchObject({
     ...grants,
