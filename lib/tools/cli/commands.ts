@@ -23,11 +23,18 @@ function queueCommand(name: string, description: string, queue: string): Command
     .addOption(new Option('--queue <url|arn|name>', queue).conflicts(['stack', 'consumer']));
 }
 
-function deadLetterCommand(name: string, description: string): Command {
+function dlqTargetCommand(name: string, description: string): Command {
   return queueCommand(name, description, 'the DLQ, in place of --stack')
     .option('--table <name>', 'with --queue: the message store, to tell what has been committed')
     .option('--ignore-redrive-policy', 'read a queue whose own redrive policy counts each look')
     .optionsGroup('Options:');
+}
+
+function deadLetterCommand(name: string, description: string): Command {
+  return dlqTargetCommand(name, description).option(
+    '--whole-groups',
+    'look past the first ten of a FIFO group, by moving its messages through the DLQ',
+  );
 }
 
 function filteredCommand(name: string, description: string): Command {
@@ -35,14 +42,15 @@ function filteredCommand(name: string, description: string): Command {
     .optionsGroup('Filters (all must match):')
     .option('--id <id>', 'a message id from `dlq list`; repeat for several', collect)
     .option('--reason <reason>', 'a reason from `dlq summary`')
-    .option('--match <text>', 'text in the body, error, key, type or attributes, in any letter case')
+    .option('--group <id>', 'a failure group from `dlq summary`')
+    .option('--match <text>', 'text in the body, reason, error, ids or attributes, in any letter case')
     .option('--since <time>', '30m, 2h, 7d, or a time such as 2030-01-31T09:00Z', parseSince)
     .optionsGroup('Options:');
 }
 
 function changingCommand(name: string, description: string): Command {
   return filteredCommand(name, description)
-    .addOption(new Option('--all', 'every dead letter').conflicts(['id', 'reason', 'match', 'since']))
+    .addOption(new Option('--all', 'every dead letter').conflicts(['id', 'reason', 'group', 'match', 'since']))
     .addOption(yes());
 }
 
@@ -162,7 +170,7 @@ export function halfCommand(): Command {
 }
 
 export function consoleCommand(): Command {
-  return deadLetterCommand('console', 'Serve the same tools as a web page, on this machine alone.')
+  return dlqTargetCommand('console', 'Serve the same tools as a web page, on this machine alone.')
     .addOption(payloadBucket())
     .option('--port <port>', 'the port (default: a free one)', parsePort)
     .action(async (options) => (await import('./console.js')).serveConsole(options));

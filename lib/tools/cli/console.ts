@@ -1,13 +1,14 @@
 import { once } from 'node:events';
 import { startConsole } from '../console/server.js';
 import { clientConfigOf, readStacks } from './aws.js';
-import { allowancesOf, consumerOf, type DlqOptions } from './dlq-options.js';
+import { allowancesOf, consumerOf, type DlqOptions, keepHeapSmall } from './dlq-options.js';
 import { interruptible, note, print } from './terminal.js';
 
 export async function serveConsole(options: DlqOptions & { readonly port?: number }): Promise<void> {
   const { consumers, tableNames } = options.queue
     ? { consumers: [await consumerOf(options)], tableNames: [] }
     : await readStacks(options, '--queue');
+  keepHeapSmall();
   const { port } = options;
   const clientConfig = clientConfigOf(options);
   const server = await startConsole({ consumers, stores: tableNames, clientConfig, port, ...allowancesOf(options) });

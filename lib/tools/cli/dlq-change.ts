@@ -1,5 +1,5 @@
 import type { DlqAccess } from '../operations/access.js';
-import { findOne, unseenText } from '../operations/browse.js';
+import { findOne, unseenProblem } from '../operations/browse.js';
 import { discard, previewDiscard } from '../operations/discard.js';
 import { exportFileName, withExportFile } from '../operations/export-file.js';
 import type { DeadLetter } from '../operations/letter.js';
@@ -14,7 +14,7 @@ import { type DlqOptions, openDlq, report, scanning, selectionOf } from './dlq-o
 import { editBody } from './editor.js';
 import { MESSAGE_LIMIT, PAYLOAD_LIMIT, readBody } from './files.js';
 import { REMEDIES } from './remedies.js';
-import { confirm, jsonLine, note, print, requireTerminal } from './terminal.js';
+import { confirm, jsonLine, note, print, progress, requireTerminal } from './terminal.js';
 
 interface ChangeOptions extends DlqOptions, Pick<RedriveOptions, 'to' | 'dryRun' | 'force' | 'outOfOrder' | 'rate'> {
   readonly all?: boolean;
@@ -26,7 +26,7 @@ interface ChangeOptions extends DlqOptions, Pick<RedriveOptions, 'to' | 'dryRun'
 function chosen(options: ChangeOptions): Selection {
   const selection = selectionOf(options);
   if (!options.all && Object.values(selection).every((part) => part === undefined)) {
-    throw new Error('Choose dead letters with --id, --reason, --match or --since, or pass --all.');
+    throw new Error('Choose dead letters with --id, --reason, --group, --match or --since, or pass --all.');
   }
   if (!options.yes && !options.dryRun) requireTerminal();
   return selection;
@@ -38,7 +38,7 @@ export async function redriveLetters(options: ChangeOptions): Promise<void> {
   const access = await openDlq(options);
   if (options.edit || options.bodyFile !== undefined) {
     // It is found and let go first, so that it is not hidden while somebody types.
-    const letter = await scanning('Searching', (progress) => findOne(access, selection, progress));
+    const letter = await scanning('Searching', options, (scan) => findOne(access, selection, scan));
     selection = { ids: [letter.id] };
     replacement = {
       body: await newBody(access, letter, options.bodyFile),
@@ -48,23 +48,29 @@ export async function redriveLetters(options: ChangeOptions): Promise<void> {
   if (!options.yes && !options.dryRun) selection = await previewAndAsk(access, selection, { ...options, replacement });
 
   const tally = new Tally(REMEDIES);
+  const ofSelected = selection.ids ? ` of ${selection.ids.length}` : '';
+  const onProgress = (): void => progress(`${options.dryRun ? 'Checked' : 'Moved'} ${tally.moving}${ofSelected}`);
   function onVerdict(verdict: Verdict): void {
     tally.add(verdict);
     const worded = verdict.outcome === 'stays' ? { ...verdict, why: withRemedy(verdict.why, REMEDIES) } : verdict;
     // A closed pipe stops the scan through its signal.
     if (options.json) print([jsonLine(worded)]).catch(() => {});
   }
-  const result = await scanning(options.dryRun ? 'Checking' : 'Redriving', (progress) =>
-    redrive(access, selection, { ...options, ...progress, replacement, onVerdict }),
+  const result = await scanning(options.dryRun ? 'Checking' : 'Redriving', options, (scan) =>
+    redrive(access, selection, { ...options, ...scan, onProgress, replacement, onVerdict }),
   ).finally(async () => {
     const remarks = tally.remarks();
     if (!options.json) await print(remarks.flatMap(({ text, incomplete }) => (incomplete ? [] : printable(text))));
     report(remarks.filter(({ incomplete }) => incomplete));
   });
-  if (result.selected === 0) note(`No dead letter in ${result.queue.name} matches.`);
+  if (result.selected === 0)
+    note(`No dead letter ${result.unseen > 0 ? 'that could be read ' : ''}in ${result.queue.name} matches.`);
   // What a dry run cannot see yet is no failure: the redrive itself gets to it.
-  const hidden = options.dryRun && unseenText(result);
-  report(leftovers(result).map(({ text, incomplete }) => ({ text, incomplete: incomplete && text !== hidden })));
+  const unseen = unseenProblem(result);
+  const hidden = options.dryRun && unseen && withRemedy(unseen, REMEDIES);
+  report(
+    leftovers(result, REMEDIES).map(({ text, incomplete }) => ({ text, incomplete: incomplete && text !== hidden })),
+  );
 }
 
 async function saveOriginal(line: string, path = exportFileName('edited')): Promise<void> {
@@ -85,20 +91,21 @@ async function newBody(access: DlqAccess, { body }: DeadLetter, file: string | u
 async function previewAndAsk(
   access: DlqAccess,
   selection: Selection,
-  options: Omit<RedriveOptions, 'onVerdict'>,
+  options: DlqOptions & Omit<RedriveOptions, 'onVerdict'>,
 ): Promise<Selection> {
   const tally = new Tally(REMEDIES);
-  const preview = await scanning('Checking', (progress) =>
-    previewRedrive(access, selection, { ...options, ...progress, onVerdict: (verdict) => tally.add(verdict) }),
+  const preview = await scanning('Checking', options, (scan) =>
+    previewRedrive(access, selection, { ...options, ...scan, onVerdict: (verdict) => tally.add(verdict) }),
   );
-  for (const { text } of [...tally.remarks(), ...leftovers(preview)]) note(text);
-  if (tally.moving === 0) throw new Error('There is nothing to redrive.');
+  for (const { text } of [...tally.remarks(), ...leftovers(preview, REMEDIES)]) note(text);
+  if (tally.moving === 0 && !preview.mayHide) throw new Error('There is nothing to redrive.');
   const { confirmed } = preview;
   await confirm(`Redrive ${amount(tally.moving, confirmed)}?`);
   return confirmed;
 }
 
 function amount(count: number, confirmed: Selection): string {
+  if (count === 0) return 'the hidden dead letters that match';
   return `${counted(count, 'dead letter')}${confirmed.ids ? '' : ' and the hidden ones that match'}`;
 }
 
@@ -107,9 +114,9 @@ export async function discardLetters(options: ChangeOptions): Promise<void> {
   const access = await openDlq(options);
   const path = options.output ?? exportFileName('discarded');
   if (!options.yes) {
-    const preview = await scanning('Counting', (progress) => previewDiscard(access, selection, progress));
-    for (const { text } of leftovers(preview)) note(text);
-    if (preview.selected === 0) throw new Error('There is nothing to discard.');
+    const preview = await scanning('Counting', options, (scan) => previewDiscard(access, selection, scan));
+    for (const { text } of leftovers(preview, REMEDIES)) note(text);
+    if (preview.selected === 0 && !preview.mayHide) throw new Error('There is nothing to discard.');
     selection = preview.confirmed;
     await confirm(`Save ${amount(preview.selected, selection)} to ${path} and delete them from ${preview.queue.name}?`);
   }
@@ -121,10 +128,10 @@ export async function discardLetters(options: ChangeOptions): Promise<void> {
       write(lines);
       saved += lines.length;
     }
-    return scanning('Discarding', (progress) => discard(access, selection, save, progress)).finally(() =>
+    return scanning('Discarding', options, (scan) => discard(access, selection, save, scan)).finally(() =>
       print([printable(`Saved ${counted(saved, 'dead letter')} to ${path}.`)]),
     );
   });
   await print([`Deleted ${saved - result.undeleted} from ${result.queue.name}.`]);
-  report(leftovers(result));
+  report(leftovers(result, REMEDIES));
 }

@@ -2,12 +2,13 @@ import { clip } from '../../support/errors.js';
 import { browse } from '../operations/browse.js';
 import { toExportLine } from '../operations/export.js';
 import { withExportFile } from '../operations/export-file.js';
-import { type FailureGroup, FailureGroups } from '../operations/groups.js';
+import { type FailureGroup, FailureGroups, valuesText } from '../operations/groups.js';
 import type { DeadLetter } from '../operations/letter.js';
 import type { ScanResult } from '../operations/scan.js';
 import { leftovers } from '../operations/tally.js';
 import { counted } from '../operations/text.js';
 import { type DlqOptions, openDlq, report, scanning, selectionOf } from './dlq-options.js';
+import { REMEDIES } from './remedies.js';
 import { jsonLine, note, print, row, shortTime, styled, table } from './terminal.js';
 
 const MOST_GROUPS = 25;
@@ -17,16 +18,16 @@ const LIST_WIDTHS = [36, 20, 18, 16];
 async function look(options: DlqOptions, onLetters: Parameters<typeof browse>[2]): Promise<ScanResult> {
   const selection = selectionOf(options);
   const access = await openDlq(options);
-  return scanning('Reading', (scan) => browse(access, selection, onLetters, scan));
+  return scanning('Reading', options, (scan) => browse(access, selection, onLetters, scan));
 }
 
 /** What stayed out of sight is worth saying, but only an id that is not there is a failure to look. */
 function noteLeftovers(result: ScanResult): void {
-  report(leftovers(result).map(({ text }) => ({ text, incomplete: result.missing.length > 0 })));
+  report(leftovers(result, REMEDIES).map(({ text }) => ({ text, incomplete: result.missing.length > 0 })));
 }
 
-function headline({ selected, read, queue }: ScanResult): string {
-  return `${selected < read ? `${selected.toLocaleString('en')} of ` : ''}${counted(read, 'dead letter')} in ${queue.name}`;
+function headline({ selected, read, unseen, queue }: ScanResult): string {
+  return `${selected < read ? `${selected.toLocaleString('en')} of ` : ''}${counted(read, 'dead letter')} ${unseen > 0 ? 'could be read ' : ''}in ${queue.name}`;
 }
 
 export async function summary(options: DlqOptions): Promise<void> {
@@ -43,16 +44,22 @@ function groupTable(groups: readonly FailureGroup[]): string[] {
   if (groups.length === 0) return [];
   const rows = groups
     .slice(0, MOST_GROUPS)
-    .map(({ count, reason, firstSeen, lastSeen, pattern, example }) => [
-      String(count).padStart(5),
-      clip(reason, 24),
-      shortTime(firstSeen),
-      shortTime(lastSeen),
-      count === 1 ? example.error : pattern,
+    .map((group) => [
+      group.id,
+      String(group.count).padStart(5),
+      clip(group.reason, 24),
+      shortTime(group.firstSeen),
+      shortTime(group.lastSeen),
+      errorOf(group),
     ]);
   const rest = groups.length - rows.length;
   const footer = rest > 0 ? [`and ${counted(rest, 'smaller group')}, which --json lists`] : [];
-  return ['', ...table(['COUNT', 'REASON', 'FIRST SEEN', 'LAST SEEN', 'ERROR'], rows), ...footer];
+  return ['', ...table(['GROUP', 'COUNT', 'REASON', 'FIRST SEEN', 'LAST SEEN', 'ERROR'], rows), ...footer];
+}
+
+function errorOf(group: FailureGroup): string {
+  const values = valuesText(group);
+  return group.count === 1 ? group.example.error : `${group.pattern}${values && ` (${values})`}`;
 }
 
 export async function list(options: DlqOptions): Promise<void> {
@@ -71,8 +78,8 @@ export async function exportLetters(options: DlqOptions): Promise<void> {
   const access = await openDlq(options);
   const toLine = (letter: DeadLetter): string => toExportLine(access, letter);
   const run = (write: (lines: string[]) => Promise<void> | void): Promise<ScanResult> =>
-    scanning('Exporting', (scan) => browse(access, selection, (letters) => write(letters.map(toLine)), scan));
+    scanning('Exporting', options, (scan) => browse(access, selection, (letters) => write(letters.map(toLine)), scan));
   const result = await (options.output ? withExportFile(options.output, run) : run(print));
   note(`Exported ${counted(result.selected, 'dead letter')}${options.output ? ` to ${options.output}` : ''}.`);
-  report(leftovers(result));
+  report(leftovers(result, REMEDIES));
 }

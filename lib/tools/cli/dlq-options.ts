@@ -8,7 +8,10 @@ import type { Remark } from '../operations/tally.js';
 import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
 import { fail, interruptible, note, progress } from './terminal.js';
 
-export interface DlqOptions extends AwsOptions, Pick<Selection, 'reason' | 'match' | 'since'> {
+export interface DlqOptions
+  extends AwsOptions,
+    Pick<Selection, 'reason' | 'group' | 'match' | 'since'>,
+    Pick<ScanOptions, 'wholeGroups'> {
   readonly id?: readonly string[];
   readonly ignoreRedrivePolicy?: boolean;
   readonly payloadBucket?: readonly string[];
@@ -32,18 +35,26 @@ export function allowancesOf({ ignoreRedrivePolicy, payloadBucket }: DlqOptions)
   return { ignoreRedrivePolicy, payloadBuckets: payloadBucket };
 }
 
-export function selectionOf({ id, reason, match, since }: DlqOptions): Selection {
+export function selectionOf({ id, reason, group, match, since }: DlqOptions): Selection {
   // An unset shell variable must not select everything.
   if (match === '') throw new Error('--match is empty.');
-  return { ids: id, reason, match, since };
+  return { ids: id, reason, group, match, since };
+}
+
+/** A scan keeps little and discards much. Left alone, V8 lets the heap grow to several times what is in use. */
+export function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=30');
 }
 
 /** Runs a scan with a progress line, and with Ctrl-C putting the messages back. */
-export function scanning<T>(verb: string, work: (options: ScanOptions) => Promise<T>): Promise<T> {
-  // A scan keeps little and discards much. Left alone, V8 lets the heap grow to several times what is in use.
-  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=30');
+export function scanning<T>(
+  verb: string,
+  { wholeGroups }: DlqOptions,
+  work: (options: ScanOptions) => Promise<T>,
+): Promise<T> {
+  keepHeapSmall();
   return interruptible((signal) =>
-    work({ signal, onProgress: (read, depth) => progress(`${verb}: ${read} of about ${depth}`) }),
+    work({ signal, wholeGroups, onProgress: (read, depth) => progress(`${verb}: ${read} of about ${depth}`) }),
   );
 }
 

@@ -30,7 +30,7 @@ const COMMIT_TEXT: Readonly<Record<CommitState, string>> = {
 
 export async function show(id: string, options: DlqOptions): Promise<void> {
   const access = await openDlq(options);
-  const letter = await scanning('Searching', (scan) => findOne(access, { ids: [id.trim()] }, scan));
+  const letter = await scanning('Searching', options, (scan) => findOne(access, { ids: [id.trim()] }, scan));
   const commit = await commitOf(access, letter.failure?.store);
   const payload = await payloadOf(access, letter);
   const { state: commitState, differences, steps } = commit;

@@ -14,6 +14,7 @@ export const REMEDIES: Remedies = {
   'could-apply-twice': (text) => text.replace(/\.$/, ' (--force).'),
   'newer-format': (text) => `${text} Upgrade sqs-once (or --force).`,
   'behind-unselected': (text) => text.replace(/\.$/, ' (--out-of-order).'),
+  'hidden-in-group': (text) => `${text} A redrive or discard reaches them, and --whole-groups shows them.`,
   'bucket-not-named': (text) => `${text} If you trust that bucket, pass it as --payload-bucket.`,
   'cannot-save': (text) => `${text} Choose another --output.`,
   'several-calls': (text) => `${text} Choose one with --call.`,

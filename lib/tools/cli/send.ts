@@ -105,7 +105,7 @@ async function sendAll(
   let lastSent = '';
 
   async function flush(): Promise<void> {
-    await sender.send(batch, (request, error) => {
+    await sender.send(batch, (request, { error }) => {
       if (error === undefined) {
         progress(`Sent ${++sent} of ${total}`);
         lastSent = request.place;

@@ -22,7 +22,7 @@ interface SettleOptions extends DlqOptions {
 export async function settleDeadLetter(id: string, options: SettleOptions): Promise<void> {
   const settlement = chosen(options);
   const access = await openDlq(options);
-  const { failure } = await scanning('Searching', (scan) => findOne(access, { ids: [id.trim()] }, scan));
+  const { failure } = await scanning('Searching', options, (scan) => findOne(access, { ids: [id.trim()] }, scan));
   const place = placeOf(access, failure?.store);
   if (!place) throw new Error('That takes a key in the dead letter, and its store named by --stack or --table.');
   await askAndSettle(place, settlement, options);

@@ -9,6 +9,7 @@ import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import { leftovers } from '../operations/tally.js';
 import type { ListedLetter, Listing } from './protocol.js';
+import { REMEDIES } from './remedies.js';
 
 // The counts take in every dead letter. The page gets a sample, and a search finds the rest.
 const MOST_GROUPS = 100;
@@ -47,7 +48,7 @@ export async function listLetters(access: DlqAccess, selection: Selection, optio
     timeline,
     groups: all.slice(0, MOST_GROUPS).map((group) => ({ ...group, perStep: histogram(times.get(group.id), timeline) })),
     letters: letters.sort((a, b) => b.sentAt.localeCompare(a.sentAt)),
-    remarks: [...leftovers(result), ...(all.length > MOST_GROUPS ? [omitted] : [])],
+    remarks: [...leftovers(result, REMEDIES), ...(all.length > MOST_GROUPS ? [omitted] : [])],
   };
 }
 

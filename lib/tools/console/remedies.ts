@@ -16,6 +16,7 @@ export const REMEDIES: Remedies = {
   'could-apply-twice': (text) => `${text} To send it anyway, ${FORCE}`,
   'newer-format': (text) => `${text} Upgrade sqs-once, or ${FORCE}`,
   'behind-unselected': (text) => `${text} Deal with that one first, or let it pass under Options.`,
+  'hidden-in-group': (text) => `${text} A redrive or discard reaches them, and “Read whole groups” shows them.`,
   'bucket-not-named': (text) => `${text} If you trust that bucket, name it when you start the console.`,
   'cannot-save': (text) => `${text} Start the console in a folder that it may write to.`,
   'several-calls': (text) => `${text} Pick one from the list.`,

@@ -104,7 +104,7 @@ export class ConsoleService {
       const result = preview ?? (await redrive(access, selection, settings));
       return {
         moving: tally.moving,
-        remarks: [...tally.remarks(), ...leftovers(result)],
+        remarks: [...tally.remarks(), ...leftovers(result, REMEDIES)],
         confirmed: preview?.confirmed,
       };
     });

@@ -1,8 +1,8 @@
-import { isFifo } from '../../message/limits.js';
 import type { DlqAccess } from './access.js';
+import { scanInOrder } from './fifo/scan-in-order.js';
 import type { DeadLetter } from './letter.js';
-import { OperationError } from './problems.js';
-import { openDeadLetterQueue, type ScanOptions, type ScanResult, scan } from './scan.js';
+import { OperationError, type Problem } from './problems.js';
+import { openDeadLetterQueue, type ScanOptions, type ScanResult } from './scan.js';
 import type { Selection } from './selection.js';
 
 export interface Preview extends ScanResult {
@@ -12,7 +12,7 @@ export interface Preview extends ScanResult {
 
 const LAG = "SQS's count can also lag a minute behind deletes.";
 
-/** Hands over the selected dead letters, a batch at a time, and changes nothing. */
+/** Hands over the selected dead letters, a batch at a time, and deletes none. */
 export async function browse(
   access: DlqAccess,
   selection: Selection,
@@ -20,31 +20,40 @@ export async function browse(
   options: ScanOptions,
 ): Promise<ScanResult> {
   const queue = await openDeadLetterQueue(access);
-  return scan(access, queue, selection, { ...options, visit: ({ selected }) => onLetters(selected) });
+  return scanInOrder(access, queue, selection, { ...options, visit: ({ selected }) => onLetters(selected) });
 }
 
 export async function findOne(access: DlqAccess, selection: Selection, options: ScanOptions): Promise<DeadLetter> {
   let found: DeadLetter | undefined;
+  const ids = new Set<string>();
   const keep = (letters: readonly DeadLetter[]): void => {
     found ??= letters[0];
+    for (const { id } of letters) ids.add(id);
   };
   const result = await browse(access, selection, keep, options);
-  if (found && result.selected === 1) return found;
+  if (found && ids.size === 1) return found;
   if (found) {
     throw new OperationError({
-      text: `${result.selected} dead letters match, and this takes one.`,
+      text: `${ids.size} dead letters match, and this takes one.`,
       cause: 'several-match',
     });
   }
-  throw new Error(`No dead letter in ${result.queue.name} matches. ${unseenText(result) ?? ''}`.trim());
+  const unseen = unseenProblem(result);
+  const text = `No dead letter ${unseen ? 'that could be read ' : ''}in ${result.queue.name} matches. ${unseen?.text ?? ''}`;
+  throw new OperationError({ ...unseen, text: text.trim() });
 }
 
-export function unseenText({ unseen, queue }: ScanResult): string | undefined {
+export function unseenProblem({ unseen, mayHide }: ScanResult): Problem | undefined {
   if (unseen === 0) return undefined;
-  const more = `About ${unseen} more ${unseen === 1 ? 'is' : 'are'}`;
-  return isFifo(queue.url)
-    ? `${more} hidden behind the first ten of their group, or held by another reader. A FIFO queue shows them as those ahead are redriven or discarded. ${LAG}`
-    : `${more} held by another reader (a killed run's return within 15 minutes), or past the 120,000 that SQS shows at once. ${LAG}`;
+  const more = `About ${unseen.toLocaleString('en')} more ${unseen === 1 ? 'is' : 'are'}`;
+  return mayHide
+    ? {
+        text: `${more} hidden behind the first ten of their group, or held by another reader. ${LAG}`,
+        cause: 'hidden-in-group',
+      }
+    : {
+        text: `${more} held by another reader (a killed run's return within 15 minutes), or past the 120,000 that SQS shows at once. ${LAG}`,
+      };
 }
 
 /**
@@ -52,6 +61,6 @@ export function unseenText({ unseen, queue }: ScanResult): string | undefined {
  * What hides in a FIFO group has no id yet, so there the time has to do.
  */
 export function confirmedSelection(selection: Selection, preview: ScanResult, ids: readonly string[]): Selection {
-  const hasHidden = preview.unseen > 0 && isFifo(preview.queue.url);
-  return hasHidden ? { ...selection, until: preview.queue.readAt } : { ids };
+  if (!preview.mayHide) return { ids };
+  return { ...selection, until: Math.min(preview.queue.readAt, selection.until ?? Number.POSITIVE_INFINITY) };
 }

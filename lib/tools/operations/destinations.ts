@@ -1,5 +1,6 @@
 import { paginateListDeadLetterSourceQueues } from '@aws-sdk/client-sqs';
 import type { DlqAccess } from './access.js';
+import { sourceDigestOf } from './fifo/arrival.js';
 import type { DeadLetter } from './letter.js';
 import { OperationError, Unsendable } from './problems.js';
 import { type Queue, queueUrlOf, readQueue } from './queue.js';
@@ -30,7 +31,10 @@ export async function destinations(
   const [onlySource] = urls.size === 1 ? urls.keys() : [];
   const queues = new Map<string, Promise<Queue>>();
 
-  return async ({ claimedSource }) => {
+  return async ({ sourceDigest, ...letter }) => {
+    const claimedSource = sourceDigest
+      ? ([...urls.keys()].find((arn) => sourceDigestOf(arn) === sourceDigest) ?? 'a queue')
+      : letter.claimedSource;
     const url = urls.get(claimedSource ?? onlySource ?? '');
     if (!url) {
       throw new Unsendable(

@@ -2,7 +2,8 @@ import type { DlqAccess } from './access.js';
 import { browse, confirmedSelection, type Preview } from './browse.js';
 import { toExportLine } from './export.js';
 import type { Save } from './export-file.js';
-import { openDeadLetterQueue, type ScanOptions, type ScanResult, scan } from './scan.js';
+import { scanInOrder } from './fifo/scan-in-order.js';
+import { openDeadLetterQueue, type ScanOptions, type ScanResult } from './scan.js';
 import type { Selection } from './selection.js';
 
 export async function previewDiscard(access: DlqAccess, selection: Selection, options: ScanOptions): Promise<Preview> {
@@ -18,8 +19,9 @@ export async function discard(
   save: Save,
   options: ScanOptions,
 ): Promise<ScanResult> {
-  return scan(access, await openDeadLetterQueue(access), selection, {
+  return scanInOrder(access, await openDeadLetterQueue(access), selection, {
     ...options,
+    wholeGroups: true,
     visit(received) {
       save(received.selected.map((letter) => toExportLine(access, letter)));
       return received.delete(received.selected);

@@ -43,6 +43,13 @@ export class Leases {
     }
   }
 
+  /** Makes up to ten visible again and forgets them, so that they count as new when they come again. */
+  async handBack(ids: readonly string[]): Promise<void> {
+    const Entries = this.#entries(ids).map((entry) => ({ ...entry, VisibilityTimeout: 0 }));
+    for (const id of ids) this.#held.delete(id);
+    await this.sqs.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.queueUrl, Entries }));
+  }
+
   /** Extends the leases that are half used. */
   async renew(): Promise<void> {
     const now = Date.now();

@@ -11,10 +11,11 @@ import { transportIdOf } from '../../message/envelopes.js';
 import type { Fingerprinted } from '../../message/fingerprint.js';
 import { isObject, type JsonObject, parseIfJson } from '../../message/json.js';
 import { MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
+import { arrivalOf } from './fifo/arrival.js';
 
 /** A message in a DLQ, whoever put it there. Times are ISO 8601. */
 export interface DeadLetter extends Letter {
-  /** SQS's id of the copy in the DLQ. */
+  /** The id that SQS gave it as it arrived in the DLQ. */
   readonly id: string;
   /** The consumer's reason, or `RedrivePolicy`, `NewerFormat` or `Unknown`. */
   readonly reason: string;
@@ -25,6 +26,8 @@ export interface DeadLetter extends Letter {
   readonly firstSentAt: string;
   /** An ARN that may come from the message's content. Confirm it before sending there. */
   readonly claimedSource?: string;
+  /** In place of `claimedSource`, for one that the redrive policy moved and that has been copied within its group. */
+  readonly sourceDigest?: string;
   readonly failure?: Failure;
   /** Of one that the redrive policy moved. SQS goes on counting in the DLQ, so each look at it adds one. */
   readonly receives?: number;
@@ -34,38 +37,36 @@ export const NEWER_FORMAT = 'NewerFormat';
 // More than the longest `once.failure`. A consumer leaves that off where it does not fit.
 export const ROOM_FOR_FAILURE = 16 * 1024;
 
-export function toDeadLetter({ MessageId = '', Body = '', Attributes = {}, ...message }: Message): DeadLetter {
-  const attributes = attributesOf(message);
+export function toDeadLetter(message: Message): DeadLetter {
+  const { Body = '', Attributes = {} } = message;
+  const { id, sentAt, firstSentAt, policy, copy } = arrivalOf(message);
+  const attributes = unfold(attributesAsSent(message));
   const read = readFailure(attributeValue(attributes, FAILURE_ATTRIBUTE));
   const failure = read === 'newer-format' ? undefined : read;
-  const sentAt = Number(Attributes.SentTimestamp);
   const claimedTimes = [failure?.firstSentAt, attributeValue(attributes, FIRST_SENT_ATTRIBUTE)].filter(isTime);
-  // The redrive policy of a FIFO queue restarts `SentTimestamp`.
-  const firstReceivedAt = Number(Attributes.ApproximateFirstReceiveTimestamp ?? sentAt);
   return {
-    id: MessageId,
-    ...causeOf(read, Attributes.DeadLetterQueueSourceArn !== undefined, messageBytes(Body, attributes)),
+    id,
+    ...causeOf(read, policy !== undefined, messageBytes(Body, attributes)),
     sentAt: new Date(sentAt).toISOString(),
-    firstSentAt: new Date(Math.min(sentAt, firstReceivedAt, ...claimedTimes.map(Date.parse))).toISOString(),
-    claimedSource: Attributes.DeadLetterQueueSourceArn ?? failure?.sourceQueue,
-    transportId: transportIdOf(MessageId, Body, attributes),
+    firstSentAt: new Date(Math.min(firstSentAt, ...claimedTimes.map(Date.parse))).toISOString(),
+    claimedSource: policy ? Attributes.DeadLetterQueueSourceArn : failure?.sourceQueue,
+    sourceDigest: copy && policy?.sourceDigest,
+    transportId: transportIdOf(id, Body, attributes),
     groupId: Attributes.MessageGroupId,
     traceHeader: Attributes.AWSTraceHeader,
     body: Body,
     attributes,
     failure,
-    receives: Attributes.DeadLetterQueueSourceArn ? Number(Attributes.ApproximateReceiveCount) - 1 : undefined,
+    receives: policy?.receives,
   };
 }
 
-function attributesOf({ MessageAttributes = {} }: Message): Attribute[] {
-  return unfold(
-    Object.entries(MessageAttributes).map(([name, { DataType = 'String', StringValue, BinaryValue }]) => ({
-      name,
-      type: DataType,
-      value: StringValue ?? Buffer.from(BinaryValue ?? []).toString('base64'),
-    })),
-  );
+export function attributesAsSent({ MessageAttributes = {} }: Message): Attribute[] {
+  return Object.entries(MessageAttributes).map(([name, { DataType = 'String', StringValue, BinaryValue }]) => ({
+    name,
+    type: DataType,
+    value: StringValue ?? Buffer.from(BinaryValue ?? []).toString('base64'),
+  }));
 }
 
 function causeOf(

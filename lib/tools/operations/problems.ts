@@ -15,6 +15,7 @@ export type Cause =
   | 'could-apply-twice'
   | 'newer-format'
   | 'behind-unselected'
+  | 'hidden-in-group'
   | 'bucket-not-named'
   | 'cannot-save'
   | 'several-calls'

@@ -6,12 +6,13 @@ import { type Commit, commitOf } from './committed.js';
 import { destinations } from './destinations.js';
 import { withEditTrace } from './edit-trace.js';
 import { toExportLine } from './export.js';
+import { scanInOrder } from './fifo/scan-in-order.js';
 import type { DeadLetter } from './letter.js';
 import { edit } from './payload.js';
-import { type Problem, Unsendable } from './problems.js';
+import { type Cause, type Problem, Unsendable } from './problems.js';
 import type { Queue } from './queue.js';
 import { resendAttributes } from './resend.js';
-import { openDeadLetterQueue, type Received, type ScanOptions, type ScanResult, scan } from './scan.js';
+import { openDeadLetterQueue, type Received, type ScanOptions, type ScanResult } from './scan.js';
 import type { Selection } from './selection.js';
 import { Sender, type SendRequest } from './sender.js';
 
@@ -24,6 +25,7 @@ export interface RedriveOptions extends ScanOptions {
   /** For a selection of one. */
   readonly replacement?: Replacement;
   readonly onVerdict: (verdict: Verdict) => void;
+  readonly onSent?: (sent: Sent) => void;
 }
 
 export interface Replacement {
@@ -34,28 +36,35 @@ export interface Replacement {
 }
 
 /** What became of one selected message or, in a dry run, what would. */
-export type Verdict =
-  | { readonly id: string; readonly outcome: 'moved'; readonly to: string }
-  | ({ readonly id: string; readonly outcome: 'would-move'; readonly to: string } & Commit)
-  | { readonly id: string; readonly outcome: 'stays'; readonly why: Problem };
+export type Verdict = { readonly id: string; readonly key?: string } & (
+  | { readonly outcome: 'moved'; readonly to: string }
+  | ({ readonly outcome: 'would-move'; readonly to: string } & Commit)
+  | { readonly outcome: 'stays'; readonly why: Problem }
+);
 
-interface Plan extends SendRequest {
+/** A dead letter that is on its way to the consumer again. */
+export interface Sent {
   readonly letter: DeadLetter;
-  readonly to: string;
+  readonly queueUrl: string;
+  /** SQS's id of it in that queue. */
+  readonly messageId?: string;
   readonly isEdited: boolean;
 }
 
-const BEHIND_UNSELECTED: Problem = {
-  text: 'An unselected message is ahead of it in its group.',
-  cause: 'behind-unselected',
-};
+interface Plan extends SendRequest {
+  /** As it is in the DLQ. `letter` is what is sent. */
+  readonly original: DeadLetter;
+  readonly to: string;
+  readonly isEdited: boolean;
+}
 
 /** Sends each selected dead letter and only then deletes it, so a crash leaves a second copy and never none. */
 export async function redrive(access: DlqAccess, selection: Selection, options: RedriveOptions): Promise<ScanResult> {
   const dlq = await openDeadLetterQueue(access);
   const run = new Redrive(access, dlq, await destinations(access, dlq, options.to), options);
-  return scan(access, dlq, selection, {
+  return scanInOrder(access, dlq, selection, {
     ...options,
+    wholeGroups: options.wholeGroups || !options.dryRun,
     visit: (received) => run.move(received),
     hasSent: (transportId) => run.sentIds.has(transportId),
   });
@@ -111,7 +120,7 @@ class Redrive {
   async #plan(letter: DeadLetter, isSelected: boolean): Promise<Plan[]> {
     const { replacement, force, outOfOrder, dryRun } = this.options;
     if (!isSelected) {
-      if (!outOfOrder) this.#block(letter, BEHIND_UNSELECTED);
+      if (!outOfOrder) this.#block(letter, 'is not selected', 'behind-unselected');
       return [];
     }
     const blocked = this.#blocked.get(this.#laneOf(letter));
@@ -135,7 +144,9 @@ class Redrive {
         await replacement?.saveOriginal(toExportLine(this.access, letter));
         await upload?.();
       }
-      return [{ letter: edited, attributes, queueUrl: destination.url, to: destination.name, isEdited }];
+      return [
+        { letter: edited, original: letter, attributes, queueUrl: destination.url, to: destination.name, isEdited },
+      ];
     } catch (error) {
       if (!(error instanceof Unsendable)) throw error;
       this.#stay(letter, error.problem);
@@ -143,31 +154,34 @@ class Redrive {
     }
   }
 
-  async #preview({ letter, to, isEdited }: Plan): Promise<void> {
+  async #preview({ original: letter, to, isEdited }: Plan): Promise<void> {
     const found = await commitOf(this.access, letter.failure?.store);
     // The fingerprint is the old body's, which a new one is meant to differ from.
     const commit: Commit =
       found.state === 'committed' && isEdited ? { state: 'other-payload', differences: ['payload'] } : found;
-    this.options.onVerdict({ id: letter.id, outcome: 'would-move', to, ...commit });
+    this.options.onVerdict({ id: letter.id, key: letter.failure?.key, outcome: 'would-move', to, ...commit });
   }
 
   async #send(plans: readonly Plan[], moved: DeadLetter[]): Promise<void> {
     // Noted first: the message can be back in the DLQ before the reply is here.
     for (const { letter } of plans) this.sentIds.add(letter.transportId);
-    await this.#sender.send(plans, ({ letter, to }, error) => {
+    await this.#sender.send(plans, ({ original: letter, to, queueUrl, isEdited }, { error, messageId }) => {
       if (error !== undefined) return this.#stay(letter, { text: error });
       moved.push(letter);
-      this.options.onVerdict({ id: letter.id, outcome: 'moved', to });
+      this.options.onSent?.({ letter, queueUrl, messageId, isEdited });
+      this.options.onVerdict({ id: letter.id, key: letter.failure?.key, outcome: 'moved', to });
     });
   }
 
   #stay(letter: DeadLetter, why: Problem): void {
-    this.#block(letter, { text: 'A message ahead of it in its group stays.' });
-    this.options.onVerdict({ id: letter.id, outcome: 'stays', why });
+    this.#block(letter, 'stays');
+    this.options.onVerdict({ id: letter.id, key: letter.failure?.key, outcome: 'stays', why });
   }
 
-  #block(letter: DeadLetter, why: Problem): void {
+  #block(letter: DeadLetter, how: string, cause?: Cause): void {
     const lane = this.#laneOf(letter);
+    const name = letter.failure?.key === undefined ? letter.id : `${letter.failure.key} (${letter.id})`;
+    const why = { text: `In group ${lane}, ${name} is ahead and ${how}.`, cause };
     if (isFifo(this.dlq.url) && !this.#blocked.has(lane)) this.#blocked.set(lane, why);
   }
 

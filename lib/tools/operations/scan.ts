@@ -1,5 +1,6 @@
 import { type Message, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { isFifo, MAX_BATCH_ENTRIES } from '../../message/limits.js';
+import { groupBy } from '../../support/lists.js';
 import type { DlqAccess } from './access.js';
 import { Leases } from './leases.js';
 import { type DeadLetter, toDeadLetter } from './letter.js';
@@ -10,6 +11,8 @@ import { missingIds, type Selection, selector } from './selection.js';
 export interface ScanOptions {
   readonly signal?: AbortSignal;
   readonly onProgress?: (read: number, depth: number) => void;
+  /** Reads past the first ten of a FIFO group, which takes moving its messages through the DLQ. */
+  readonly wholeGroups?: boolean;
 }
 
 export interface ScanResult {
@@ -18,6 +21,10 @@ export interface ScanResult {
   readonly selected: number;
   /** About how many could not be read: another reader holds them, or the first ten of their FIFO group do. */
   readonly unseen: number;
+  /** Whether some of those may be behind the first ten of their FIFO group. */
+  readonly mayHide: boolean;
+  /** Why a FIFO group could not be read to its end, in a sentence for each. */
+  readonly blocked?: readonly string[];
   /** Arrived during the scan, and were left alone. */
   readonly late: number;
   /** Ids that were asked for and not found. */
@@ -30,17 +37,21 @@ export interface ScanResult {
 export interface Received {
   readonly letters: readonly DeadLetter[];
   readonly selected: readonly DeadLetter[];
+  messageOf(letter: DeadLetter): Message;
   delete(letters: readonly DeadLetter[]): Promise<void>;
 }
 
-interface Visitor extends ScanOptions {
+export interface Visitor extends ScanOptions {
   visit(received: Received): Promise<void> | void;
   /** Whether this run has sent a message with that id out of the DLQ. */
   hasSent?(transportId: string): boolean;
+  /** For a visitor that knows better than the scan which messages have come since its start, and when it has all. */
+  isLate?(letter: DeadLetter): boolean;
+  isDone?(): boolean;
 }
 
 const MOST_WORKERS = 8;
-// Even a long poll can be falsely empty, so the count of messages must agree or the answer must repeat.
+// Even a long poll can be falsely empty, and the count of messages can lag, so the answer must repeat.
 const IDLE_POLLS = 3;
 
 /** Every look is a receive, and a redrive policy counts receives. */
@@ -62,7 +73,8 @@ export function scan(access: DlqAccess, queue: Queue, selection: Selection, visi
 class Scan {
   readonly #leases: Leases;
   readonly #selects: (letter: DeadLetter) => boolean;
-  readonly #found: string[] = [];
+  readonly #messages = new WeakMap<DeadLetter, Message>();
+  readonly #found = new Set<string>();
   readonly #wanted: number | undefined;
   readonly #lateGroups = new Set<string | undefined>();
   readonly #lastVisits = new Map<string | undefined, Promise<void>>();
@@ -97,11 +109,13 @@ class Scan {
     await this.#release();
     this.visitor.signal?.throwIfAborted();
     if (this.#error) throw this.#error;
+    const unseen = this.#foundAll() ? 0 : Math.max(0, queue.depth - this.#counts.read);
     return {
       queue,
       ...this.#counts,
-      unseen: this.#foundAll() ? 0 : Math.max(0, queue.depth - this.#counts.read),
-      missing: missingIds(this.selection, this.#found),
+      unseen,
+      mayHide: unseen > 0 && isFifo(queue.url) && this.#counts.read > 0,
+      missing: missingIds(this.selection, [...this.#found]),
       undeleted: this.#leases.undeleted().length,
     };
   }
@@ -110,15 +124,15 @@ class Scan {
     let idle = 0;
     while (idle < IDLE_POLLS && !this.#error && !this.visitor.signal?.aborted && !this.#foundAll()) {
       const messages = await this.#receive();
-      const fresh = messages.filter((m) => this.#leases.hold(m.MessageId as string, m.ReceiptHandle as string));
-      const letters = fresh.map(toDeadLetter).filter((letter) => this.#admit(letter));
+      const fresh = await this.#hold(messages);
+      const letters = fresh.map((message) => this.#read(message)).filter((letter) => this.#admit(letter));
       // One that comes again after its delete was deleted under a handle that had run out.
       await this.#leases.delete(this.#leases.undeleted(messages.map(({ MessageId }) => MessageId as string)));
       const unread = this.queue.depth - this.#counts.read;
       if (letters.length > 0) {
         idle = 0;
         await this.#visitInTurn(letters);
-      } else if (messages.length === 0) idle += unread === 0 ? IDLE_POLLS : 1;
+      } else if (messages.length === 0) idle++;
       else if (unread <= 0 && fresh.length > 0) idle++;
     }
   }
@@ -139,13 +153,33 @@ class Scan {
   }
 
   /**
+   * Resolves to the messages that are new. A FIFO group that only filled the receive up is handed back: it would stay
+   * locked, and on its own it shows its first ten.
+   */
+  async #hold(messages: readonly Message[]): Promise<Message[]> {
+    const fresh = messages.filter((m) => this.#leases.hold(m.MessageId as string, m.ReceiptHandle as string));
+    if (!isFifo(this.queue.url) || fresh.length < MAX_BATCH_ENTRIES) return fresh;
+    const groups = groupBy(fresh, ({ Attributes }) => Attributes?.MessageGroupId ?? '');
+    if (groups.length > 1)
+      await this.#leases.handBack((groups.pop() ?? []).map(({ MessageId }) => MessageId as string));
+    return groups.flat();
+  }
+
+  #read(message: Message): DeadLetter {
+    const letter = toDeadLetter(message);
+    this.#messages.set(letter, message);
+    return letter;
+  }
+
+  /**
    * A scan must end although messages keep coming, those that it has just redriven above all. The time alone
    * does not turn one away, since clocks differ. A FIFO message does not pass one that was turned away.
    */
-  #admit({ sentAt, transportId, groupId }: DeadLetter): boolean {
+  #admit(letter: DeadLetter): boolean {
+    const { sentAt, transportId, groupId } = letter;
     const isNewer = Date.parse(sentAt) > this.queue.readAt;
     const isExtra = this.visitor.hasSent?.(transportId) || this.#counts.read >= this.queue.depth;
-    const isLate = (isNewer && isExtra) || this.#lateGroups.has(groupId);
+    const isLate = this.visitor.isLate?.(letter) ?? ((isNewer && isExtra) || this.#lateGroups.has(groupId));
     if (isLate && isFifo(this.queue.url)) this.#lateGroups.add(groupId);
     this.#counts[isLate ? 'late' : 'read']++;
     return !isLate;
@@ -164,13 +198,19 @@ class Scan {
     if (this.visitor.signal?.aborted) return;
     const selected = letters.filter(this.#selects);
     this.#counts.selected += selected.length;
-    if (this.selection.ids) this.#found.push(...selected.map(({ id }) => id));
-    await this.visitor.visit({ letters, selected, delete: (done) => this.#leases.delete(done.map(({ id }) => id)) });
+    if (this.selection.ids) for (const { id } of selected) this.#found.add(id);
+    const messageOf = (letter: DeadLetter): Message => this.#messages.get(letter) as Message;
+    await this.visitor.visit({
+      letters,
+      selected,
+      messageOf,
+      delete: (done) => this.#leases.delete(done.map((letter) => messageOf(letter).MessageId as string)),
+    });
     this.visitor.onProgress?.(this.#counts.read, Math.max(this.queue.depth, this.#counts.read));
   }
 
   #foundAll(): boolean {
-    return this.#found.length === this.#wanted;
+    return this.visitor.isDone?.() ?? this.#found.size === this.#wanted;
   }
 
   async #release(): Promise<void> {

@@ -28,15 +28,20 @@ export class Sender {
    */
   async send<P extends SendRequest>(
     requests: readonly P[],
-    settled: (request: P, error?: string) => void,
+    settled: (request: P, reply: { error?: string; messageId?: string }) => void,
   ): Promise<void> {
     const size = Math.min(MAX_BATCH_ENTRIES, Math.ceil(this.rate));
     const bytesOf = ({ letter, attributes }: P): number => messageBytes(letter.body, attributes);
     for (const batch of chunks(requests, size, MAX_MESSAGE_BYTES, bytesOf)) {
       await this.#waitForTurn(batch.length);
-      const errors = await sendOrSplit(batch, (some) => this.#sendBatch(some));
-      for (const [index, request] of batch.entries())
-        settled(request, errors[index] && `The send failed: ${errors[index]}`);
+      const messageIds = new Map<SendRequest | undefined, string | undefined>();
+      const errors = await sendOrSplit(batch, (some) => this.#sendBatch(some, messageIds));
+      for (const [index, request] of batch.entries()) {
+        settled(request, {
+          error: errors[index] && `The send failed: ${errors[index]}`,
+          messageId: messageIds.get(request),
+        });
+      }
     }
   }
 
@@ -48,13 +53,18 @@ export class Sender {
     if (turn > now) await setTimeout(turn - now, undefined, { signal: this.signal });
   }
 
-  async #sendBatch(batch: readonly SendRequest[]): Promise<EntryErrors> {
+  async #sendBatch(
+    batch: readonly SendRequest[],
+    messageIds: Map<SendRequest | undefined, string | undefined>,
+  ): Promise<EntryErrors> {
     const Entries = batch.map(({ letter, attributes, queueUrl }, index) => ({
       Id: String(index),
       ...resendRequest({ ...letter, traceHeader: withoutLineage(letter.traceHeader) }, attributes, queueUrl),
     }));
     const command = new SendMessageBatchCommand({ QueueUrl: batch[0]?.queueUrl, Entries });
-    return entryErrors(batch, await this.sqs.send(command));
+    const reply = await this.sqs.send(command);
+    for (const { Id, MessageId } of reply.Successful ?? []) messageIds.set(batch[Number(Id)], MessageId);
+    return entryErrors(batch, reply);
   }
 }
 

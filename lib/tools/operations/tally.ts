@@ -1,4 +1,4 @@
-import { unseenText } from './browse.js';
+import { unseenProblem } from './browse.js';
 import { type Remedies, withRemedy } from './problems.js';
 import type { Verdict } from './redrive.js';
 import type { ScanResult } from './scan.js';
@@ -10,6 +10,7 @@ export interface Remark {
 }
 
 const MOST_NAMED = 5;
+const MOST_SENTENCES = 20;
 
 /** Adds a redrive's verdicts up into the sentences that the terminal and the page both show. */
 export class Tally {
@@ -17,11 +18,14 @@ export class Tally {
   moving = 0;
   readonly #sentences = new Map<string, { ids: string[]; count: number; incomplete: boolean }>();
 
-  constructor(private readonly remedies: Remedies) {}
+  constructor(
+    private readonly remedies: Remedies,
+    private readonly nameOf = ({ id }: Verdict): string => id,
+  ) {}
 
   add(verdict: Verdict): void {
     if (verdict.outcome === 'stays') {
-      this.#count(`not moved. ${withRemedy(verdict.why, this.remedies)}`, verdict.id, true);
+      this.#count(`not moved. ${withRemedy(verdict.why, this.remedies)}`, this.nameOf(verdict), true);
       return;
     }
     this.moving++;
@@ -36,14 +40,14 @@ export class Tally {
     if (steps.some((step) => step.state === 'unknown')) {
       this.#count(
         'with a call of unknown outcome, which its ifUnknown decides unless you settle it first.',
-        verdict.id,
+        this.nameOf(verdict),
       );
     }
     if (state === 'committed') this.#count('already committed, which the consumer would drop as duplicates.');
     if (state === 'other-payload') {
       this.#count(
         `already committed with another ${differences?.join(' and ')}: KeyReused, or applied anew if edited to another key.`,
-        verdict.id,
+        this.nameOf(verdict),
       );
     }
   }
@@ -57,7 +61,10 @@ export class Tally {
       .sort((a, b) => Number(a.incomplete) - Number(b.incomplete));
   }
 
-  #count(sentence: string, id?: string, incomplete = false): void {
+  #count(text: string, id?: string, incomplete = false): void {
+    // Each FIFO group that stays has a sentence of its own.
+    const isOneTooMany = incomplete && this.#sentences.size >= MOST_SENTENCES && !this.#sentences.has(text);
+    const sentence = isOneTooMany ? 'more not moved, for other reasons or in other groups.' : text;
     const entry = this.#sentences.get(sentence) ?? { ids: [], count: 0, incomplete };
     this.#sentences.set(sentence, entry);
     entry.count++;
@@ -66,13 +73,15 @@ export class Tally {
 }
 
 /** What a scan left undone. */
-export function leftovers(result: ScanResult): Remark[] {
-  const { missing, undeleted, late } = result;
+export function leftovers(result: ScanResult, remedies: Remedies): Remark[] {
+  const { missing, undeleted, late, blocked = [] } = result;
+  const unseen = unseenProblem(result);
   const named = `${missing.slice(0, MOST_NAMED).join(', ')}${missing.length > MOST_NAMED ? ', …' : ''}`;
   const undone = [
     missing.length > 0 && `${missing.length} not found. [${named}]`,
     undeleted > 0 && `${undeleted} could not be deleted from the DLQ. Running this again is safe.`,
-    unseenText(result),
+    ...blocked.slice(0, MOST_NAMED),
+    unseen && withRemedy(unseen, remedies),
   ].flatMap((text) => (text ? [{ text, incomplete: true }] : []));
   const arrivals = { text: `${late} arrived or came back meanwhile, and stayed in the DLQ.`, incomplete: false };
   return late > 0 ? [...undone, arrivals] : undone;

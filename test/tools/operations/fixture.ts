@@ -147,8 +147,9 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
       ),
 
     /** Fails the entries of SendMessageBatch whose body holds `part`, and takes the others. */
-    refuseSends: (part) =>
+    refuseSends: (part, url = queueUrl) =>
       shop.on('SendMessageBatch', async (input, next) => {
+        if (input.QueueUrl !== url) return next(input);
         const refused = input.Entries.filter(({ MessageBody }) => MessageBody.includes(part));
         const Entries = input.Entries.filter((entry) => !refused.includes(entry));
         const { Successful = [] } = Entries.length > 0 ? await next({ ...input, Entries }) : {};

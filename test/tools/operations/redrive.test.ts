@@ -1,38 +1,12 @@
 import { ConnectionCut, ServiceError } from 'sqs-once/testing';
 import { describe, expect, test, vi } from 'vitest';
-import { REMEDIES } from '../../../lib/tools/cli/remedies.js';
 import { browse } from '../../../lib/tools/operations/browse.js';
 import { FailureGroups } from '../../../lib/tools/operations/groups.js';
-import { withRemedy } from '../../../lib/tools/operations/problems.js';
-import { redrive } from '../../../lib/tools/operations/redrive.js';
 import { snsEnvelope } from '../../support/envelopes.js';
-import { createShop, daysAgo, range, text } from './fixture.js';
+import { daysAgo, range, text } from './fixture.js';
+import { openShop as open } from './operator.js';
 
 const MIB = 1024 * 1024;
-
-async function open(context, options = {}) {
-  const shop = await createShop(context, options);
-  return Object.assign(shop, {
-    async fill(names) {
-      for (const id of names) await shop.forge({ id, group: String(id)[0] });
-    },
-    async look(selection = {}) {
-      const letters = [];
-      return { ...(await browse(shop.access, selection, (batch) => void letters.push(...batch), {})), letters };
-    },
-    async redrive(selection = {}, { body = undefined, ...more } = {}) {
-      const replacement = body && { body, saveOriginal: async () => {} };
-      const verdicts = [];
-      const result = await redrive(shop.access, selection, {
-        ...more,
-        replacement,
-        onVerdict: (verdict) => verdicts.push(verdict),
-      });
-      return { ...result, verdicts, whys: verdicts.flatMap(({ why }) => (why ? withRemedy(why, REMEDIES) : [])) };
-    },
-    onceIds: () => shop.aws.peek(shop.queueUrl).map((message) => message.MessageAttributes?.['once.id']?.StringValue),
-  });
-}
 
 describe('a scan', () => {
   test('goes on past empty replies', async (context) => {
@@ -306,8 +280,10 @@ describe('on a FIFO DLQ', () => {
     const shop = await open(context, { fifo: true });
     await shop.fill([...group('A', 14), ...group('B', 3)]);
     shop.refuseSends('"A2"');
-    expect((await shop.redrive()).unseen).toBe(4);
-    expect([shop.ids(), shop.ids(shop.dlqUrl)]).toEqual([['A0', 'A1', ...group('B', 3)], group('A', 14).slice(2)]);
+    expect((await shop.redrive()).whys).toHaveLength(12);
+    expect(inGroup(shop.ids(), 'A')).toEqual(['A0', 'A1']);
+    expect(inGroup(shop.ids(), 'B')).toEqual(group('B', 3));
+    expect((await shop.discard()).map(({ body }) => JSON.parse(body).id)).toEqual(group('A', 14).slice(2));
   });
 
   test('a message is as old as its first receive, although the redrive policy restarts its clock', async (context) => {
