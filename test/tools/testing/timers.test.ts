@@ -1,3 +1,4 @@
+import { SQS } from '@aws-sdk/client-sqs';
 import { crashTest } from 'sqs-once/testing';
 import { expect, test } from 'vitest';
 import { consumer, count, start, tables } from './setup.js';
@@ -67,12 +68,13 @@ test('a timer that repeats runs as far as until', async () => {
 
 test('many waits of different lengths are no loop, but an endless chain of them is', async () => {
   const later = (queue, DelaySeconds) =>
-    app.aws.call('sqs', 'SendMessage', { QueueUrl: process.env[queue], MessageBody: 'x', DelaySeconds });
+    sqs.sendMessage({ QueueUrl: process.env[queue], MessageBody: 'x', DelaySeconds });
   let received = 0;
   const app = await start({
     consumers: { many: { handler: () => void received++, batchSize: 1 }, chain: { handler: () => later('CHAIN', 60) } },
     env: { MANY: { queueUrlOf: 'many' }, CHAIN: { queueUrlOf: 'chain' } },
   });
+  const sqs = new SQS(app.aws.clientConfig);
   for (let seconds = 1; seconds <= 600; seconds++) await later('MANY', seconds);
   await app.drain();
   expect(received).toBe(600);
