@@ -44,6 +44,8 @@ type Rules = Pick<ConsumerSettings, 'maxAttempts' | 'maxWaitSeconds' | 'backoff'
 // SQS counts its 12 hours from the receive, which we cannot see, and refuses a request for more than is left.
 // A batching window takes up to 300 s of them, and the invocation up to 900.
 const LONGEST_DELAY_SECONDS = 43_200 - 300 - 900;
+// While the queue's retention is unknown, a longer delay might outlast it, and the message would be lost.
+const LONGEST_BLIND_DELAY_SECONDS = 900;
 // After this many, short delays are stretched so that the receives last as long as the message may wait.
 const PLENTY_OF_RECEIVES = 100;
 
@@ -131,7 +133,8 @@ function withinQueueLimits({ history, queue, now }: Facts, rules: Rules, error: 
   const waitsUntil = isFailedSend(error) ? lastChance : (history.firstFailedAt ?? now) + rules.maxWaitSeconds * 1000;
   const receivesLeft = queue.maxReceiveCount - history.receiveCount;
   const least = history.receiveCount > PLENTY_OF_RECEIVES ? (waitsUntil - now) / 1000 / receivesLeft || 0 : 0;
-  return Math.ceil(Math.min(Math.max(seconds, least), (lastChance - now) / 1000, LONGEST_DELAY_SECONDS));
+  const most = Number.isFinite(lastChance) ? (lastChance - now) / 1000 : LONGEST_BLIND_DELAY_SECONDS;
+  return Math.ceil(Math.min(Math.max(seconds, least), most, LONGEST_DELAY_SECONDS));
 }
 
 /** If the DLQ never takes it from us, its receives must run out before its retention does, or it would be lost. */

@@ -221,6 +221,17 @@ describe('nothing waits for ever', () => {
     },
   );
 
+  test('a long RetryLater does not outlast a retention that could not be read', async () => {
+    const world = await createQueue({ queue: { MessageRetentionPeriod: String(HOUR) } });
+    const lambda = world.lambda(() => Promise.reject(new RetryLater(2 * HOUR)));
+    await world.send({ id: 'p1' });
+    const heal = world.fault('GetQueueAttributes', unavailable);
+    await world.poll(lambda);
+    heal();
+    await world.runFor(2 * HOUR, lambda);
+    expect(world.failures()).toMatchObject([{ limit: 'retention' }]);
+  });
+
   test('a commit that hangs on the last receive still leaves a reason', async () => {
     const world = await createQueue({ maxReceiveCount: 1 });
     await world.send({ id: 'p1' });
