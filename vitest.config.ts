@@ -5,6 +5,7 @@ const source = (path: string): string => fileURLToPath(new URL(path, import.meta
 
 const alias = {
   'sqs-once/cdk': source('infra/index.ts'),
+  'sqs-once/otel': source('lib/otel/index.ts'),
   'sqs-once/testing': source('lib/tools/testing/index.ts'),
   'sqs-once': source('lib/index.ts'),
 };

@@ -1,5 +1,6 @@
 export { type ByTypeOptions, byType, eachMessage } from './consumer/each-message.js';
 export { type EnvelopeFields, type Message, transportId } from './consumer/message.js';
+export type { MessageLogger } from './consumer/message-logger.js';
 export { transactionalSqs } from './consumer/middleware.js';
 export type { TransactionalSqsOptions } from './consumer/settings.js';
 export { parseJson } from './message/json.js';
@@ -8,7 +9,7 @@ export { sweeperHandler } from './outbox/sweeper.js';
 export { type CheckBackOptions, checkBackHandler } from './producer/check-back.js';
 export type { HalfMessage, SendResult } from './producer/half-message.js';
 export type { Decision, PreparedMessage, TransactionListener } from './producer/listener.js';
-export { createProducer, type Producer } from './producer/producer.js';
+export { createProducer, type Producer, type TransactionOptions } from './producer/producer.js';
 export type { ProducerOptions } from './producer/settings.js';
 export type { Destination } from './store/items.js';
 export { ERROR_NAMES, type ErrorName, OnceError, PermanentError, RetryLater } from './support/errors.js';

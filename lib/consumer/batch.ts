@@ -34,7 +34,7 @@ const MAX_UNDER_WAY = 500;
 
 /** Gives every record an outcome before the deadline, and resolves to those that must come again. */
 export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Deadlines): Promise<Settled[]> {
-  const { settings, source, context } = input;
+  const { settings, source } = input;
   const batch = openBatch(input, stop, answer);
   const { arrivals, labels } = await prepareArrivals(batch, source.records);
   const labelOf = ({ record }: Arrival): Label => labels.get(record) ?? {};
@@ -52,7 +52,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
       .filter((record) => untold.has(record))
       .map((record) => outcomes.get(record) as Settled);
     untold.clear();
-    reportBatch(settings, context.awsRequestId, settled, beforeCrash ? 0 : batch.workspace.committer.conflicts);
+    reportBatch(batch, settled, beforeCrash ? 0 : batch.workspace.committer.conflicts);
     // Without partial responses, a batch with retries must throw, and Lambda then deletes nothing.
     const mustDelete = beforeCrash || (!settings.partialResponses && [...outcomes.values()].some(isRetried));
     await Promise.all([batch.sends.drain(), acknowledge(settings, source, settled, mustDelete)]);

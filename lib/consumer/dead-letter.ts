@@ -8,6 +8,7 @@ import {
   resendRequest,
 } from '../message/dead-letter.js';
 import { clip, OnceError, toError } from '../support/errors.js';
+import { stackOf } from '../support/stack.js';
 import { attributesOf, sentAtOf, transportId } from './message.js';
 import type { Outcome } from './outcome.js';
 import { bodyText } from './parsed-body.js';
@@ -16,6 +17,7 @@ import type { Batch, Settled } from './types.js';
 type Subject = Pick<Settled, 'record' | 'label' | 'attempt'> & Pick<Failure, 'steps'>;
 type Cause = Extract<Outcome, { kind: 'dead-lettered' }>;
 
+const LONGEST_STACK = 6000;
 const MOST_STEPS_LISTED = 40;
 
 /** Resolves once the copy is in the DLQ, with as much of its reason as that queue has room for. */
@@ -54,6 +56,7 @@ function failureOf({ settings, context }: Batch, subject: Subject, letter: Lette
     limit,
     errorName: clip(String(error.name), 100),
     errorMessage: clip(error instanceof OnceError ? error.fullText() : String(error.message), 2000),
+    stack: clip(stackOf(error, true), LONGEST_STACK),
     steps: steps?.slice(-MOST_STEPS_LISTED),
     attempts: attempt,
     consumer: settings.consumer,

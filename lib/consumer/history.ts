@@ -42,6 +42,7 @@ export function historyOf(record: SQSRecord, fifo: boolean, item?: AttemptsItem,
     failingSince: item?.failingSince,
     notBefore: item?.notBefore,
     lastError: item?.lastError,
+    indexed: item?.indexed,
     label: item?.label,
     unreadable,
   };

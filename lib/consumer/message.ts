@@ -2,6 +2,7 @@ import type { Context, SQSRecord } from 'aws-lambda';
 import { type Attribute, isBinary, unfold } from '../message/attributes.js';
 import { transportIdOf } from '../message/envelopes.js';
 import type { Transaction } from '../transaction/types.js';
+import type { MessageLogger } from './message-logger.js';
 
 /** An envelope's own fields. Without the `envelope` option, it is empty. */
 export interface EnvelopeFields {
@@ -26,6 +27,7 @@ export interface Message<Body = unknown, C = Context> {
   /** The sender's attributes, from an SNS envelope too. A number comes as its exact text. */
   readonly attributes: Readonly<Record<string, string | Uint8Array>>;
   readonly envelope: EnvelopeFields;
+  readonly logger: MessageLogger;
   /** Aborted when the deadline is near. Nothing that is staged after that commits. */
   readonly signal: AbortSignal;
   readonly record: SQSRecord;

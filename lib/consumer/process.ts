@@ -1,6 +1,7 @@
 import type { SQSRecord } from 'aws-lambda';
-import { attemptsKey, saveTrace, type Trace } from '../store/attempts.js';
+import { editOf } from '../message/dead-letter.js';
 import { isOutage } from '../store/health.js';
+import { withinOneUnit } from '../store/item-size.js';
 import type { KeyItem, OutboxItem } from '../store/items.js';
 import { type StepSummary, summariesOf } from '../store/progress.js';
 import { OnceError, toError } from '../support/errors.js';
@@ -9,10 +10,12 @@ import { type Transacted, transact } from '../transaction/transact.js';
 import { sendDeadLetter } from './dead-letter.js';
 import type { Download } from './downloads.js';
 import { checkOwner } from './fingerprint.js';
+import { carriedFrom, logFields, originOf, traced } from './following.js';
 import type { History } from './history.js';
+import { MessageLogger } from './message-logger.js';
 import { decide, type Facts, isFailedSend, isFailure, isLastChance, type Result, type Setback } from './outcome.js';
 import { type Label, type Reading, type ReadMessage, readRecord } from './read.js';
-import { retryTrace, startTrace } from './traces.js';
+import { leaveTrace, noteSetback, retryTrace, startTrace } from './traces.js';
 import type { Arrival, Batch, Delivery, Process, Settled } from './types.js';
 
 type Subject = Pick<Arrival, 'record' | 'history'>;
@@ -66,7 +69,7 @@ function markAsRunning(batch: Batch, { record, history }: Subject, label: Label)
   );
 }
 
-const processInTurn = oneKeyAtATime(processMessage);
+const processInTurn = oneKeyAtATime(traced(processMessage));
 
 /** A second copy waits for the first, whose commit makes it a duplicate. */
 function oneKeyAtATime(next: Process): Process {
@@ -93,19 +96,28 @@ function resultOfReading({ alone }: Delivery, reading: Exclude<Reading, ReadMess
 }
 
 /** Runs the handler and commits what it stages, unless the key is known to be committed. */
-async function apply(batch: Batch, { history, alone }: Delivery, message: ReadMessage): Promise<Result> {
+async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Promise<Result> {
   const { workspace, settings, handlerSlots, context } = batch;
-  const { label, attributes, envelope, record, handler } = message;
+  const { label, attributes, envelope, fields, record, handler } = message;
+  const { attempt } = delivery.history;
+  const logger = new MessageLogger(settings.logger, () => logFields(batch, record, label, attempt));
   const { pk, fingerprint, parts, key } = label;
   const { stop } = workspace;
-  const hadItsTurn = alone && stop.remainingMs >= batch.timeMs / 2;
+  const hadItsTurn = delivery.alone && stop.remainingMs >= batch.timeMs / 2;
   let runs = 0;
   let returnedInTime = false;
   try {
     const transacted = await transact(workspace, {
-      identity: { pk, fingerprint, parts, retentionSeconds: settings.retentionSeconds },
+      identity: withinOneUnit({
+        pk,
+        fingerprint,
+        parts,
+        origin: originOf(batch, delivery, fields),
+        retentionSeconds: settings.retentionSeconds,
+      }),
+      carried: () => carriedFrom(settings, record, fields),
       known: batch.committed.get(pk) ?? batch.lookups.known(pk),
-      checkOwner: (stored) => checkOwner(settings, stored, label, message.edit),
+      checkOwner: (stored) => checkOwner(settings, stored, label, editOf(fields)),
       sendOutbox: (item) => send(batch, item),
       // The slot is free again once the handler has staged.
       stage: (tx) =>
@@ -115,9 +127,8 @@ async function apply(batch: Batch, { history, alone }: Delivery, message: ReadMe
           try {
             // The last run may have changed its body in place.
             const body = runs++ === 0 ? message.body : await message.freshBody();
-            const { attempt } = history;
             return await handler(
-              { body, key, attempt, attributes, envelope, signal: stop.signal, record, context },
+              { body, key, attempt, attributes, envelope, logger, signal: stop.signal, record, context },
               tx,
             );
           } finally {
@@ -174,10 +185,7 @@ export async function settle(batch: Batch, subject: Subject, label: Label, resul
       facts = { ...facts, deadLetterError: await sending.then(() => undefined, toError) };
       outcome = decide(facts, settings);
     }
-    if (outcome.kind === 'retried' && !history.unreadable) {
-      // Without its trace the next delivery backs off by the receive count, and counts nothing.
-      await leaveTrace(batch, record, retryTrace(failure, run?.since)).catch(() => {});
-    }
+    await noteSetback(batch, subject, label, outcome, retryTrace(failure, run?.since));
     return { record, label, attempt: history.attempt, outcome, settledAt: Date.now() };
   });
 }
@@ -227,10 +235,6 @@ async function lookAgain(
   } catch (thrown) {
     return { result: { kind: 'failed', error: toError(thrown) } };
   }
-}
-
-function leaveTrace({ settings, end }: Batch, { messageId }: SQSRecord, trace: Trace): Promise<void> {
-  return waitBriefly(end, saveTrace(settings.store, attemptsKey(settings.consumer, messageId), trace));
 }
 
 function timeText(time: number): string {

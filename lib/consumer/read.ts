@@ -1,6 +1,5 @@
 import type { Context, SQSRecord } from 'aws-lambda';
-import { type Attribute, EDIT_ATTRIBUTE, isBinary, sendersAttributes } from '../message/attributes.js';
-import { type Edit, editOf } from '../message/dead-letter.js';
+import { type Attribute, isBinary, visibleAttributes } from '../message/attributes.js';
 import { digest, type Fingerprinted } from '../message/fingerprint.js';
 import { copyOfJson, parseJson } from '../message/json.js';
 import { isSafeNumber } from '../message/numbers.js';
@@ -10,6 +9,7 @@ import { clip, errorText, OnceError, RetryLater, toError } from '../support/erro
 import { invalidSetting } from '../support/settings.js';
 import type { Download } from './downloads.js';
 import { customFingerprint, fingerprintOf } from './fingerprint.js';
+import { idsOf } from './following.js';
 import { attributesOf, type MessageHandler } from './message.js';
 import { exactBody, holdsNumber } from './parsed-body.js';
 import type { KeySource, Opening, Route, Router } from './routes.js';
@@ -22,14 +22,16 @@ export interface Label extends Fingerprinted {
   readonly type?: string;
   readonly key?: string;
   readonly pk?: string;
+  readonly correlationId?: string;
+  readonly traceId?: string;
 }
 
 export interface ReadMessage extends KeySource {
   readonly kind: 'message';
   readonly label: Label & { readonly key: string; readonly pk: string };
   readonly handler: MessageHandler;
-  /** Set if an operator has changed it. */
-  readonly edit?: Edit;
+  /** All its attributes, ours included, and what stands for them in an EventBridge detail. */
+  readonly fields: readonly Attribute[];
   /** The body again, for a second run of a handler that may have changed it in place. */
   freshBody(): Promise<unknown>;
 }
@@ -52,22 +54,22 @@ export interface Reader {
 export async function readRecord(reader: Reader, record: SQSRecord, download?: Download): Promise<Reading | undefined> {
   const { settings, context, router } = reader;
   let type: string | undefined;
+  let fields = attributesOf(record);
   try {
     const opened = await open(reader, record, download);
     if (opened === 'in S3') return undefined;
     if (!opened) return { kind: 'ignored', label: {} };
 
     const payload = await decode(router, opened.content);
-    const sent = attributesOf(record);
-    const attributes = sendersAttributes([...sent, ...opened.attributes]).filter(
-      ({ name }) => name !== EDIT_ATTRIBUTE && !(opened.sentPointer && isSizeAttribute(name)),
-    );
+    const sent = [...fields, ...opened.attributes];
+    fields = [...sent, ...(opened.detailFields ?? [])];
+    const attributes = visibleAttributes(sent).filter(({ name }) => !(opened.sentPointer && isSizeAttribute(name)));
     const { fingerprint, parts } = fingerprintOf(router, opened, payload, attributes);
     const raw = { body: payload, attributes: plainAttributes(attributes), envelope: opened.envelope };
 
     const { type: wholeType, route } = router.choose(raw);
     type = wholeType && clip(wholeType, 100);
-    if (route === 'ignore') return { kind: 'ignored', label: { type } };
+    if (route === 'ignore') return { kind: 'ignored', label: { type, ...idsOf(record, fields) } };
     if (route === 'dead-letter')
       throw new OnceError('UnknownType', `No route takes the type "${type}". Add one to byType.`);
     const custom = route.fingerprint && (await customFingerprint(route.fingerprint, raw));
@@ -82,11 +84,18 @@ export async function readRecord(reader: Reader, record: SQSRecord, download?: D
     };
     const key = keyOf(route, source, payload);
     const pk = recordKey('consumer', settings.consumer, key);
-    const label = { type, key, pk, fingerprint, parts: { type: wholeType && digest(wholeType), custom, ...parts } };
+    const label = {
+      type,
+      key,
+      pk,
+      fingerprint,
+      parts: { type: wholeType && digest(wholeType), custom, ...parts },
+      ...idsOf(record, fields),
+    };
     const freshBody = async (): Promise<unknown> => validated(await decode(router, opened.content));
-    return { kind: 'message', label, handler: route.handler, edit: editOf(sent), freshBody, ...source };
+    return { kind: 'message', label, handler: route.handler, fields, freshBody, ...source };
   } catch (thrown) {
-    return { kind: 'failed', label: { type }, error: toError(thrown) };
+    return { kind: 'failed', label: { type, ...idsOf(record, fields) }, error: toError(thrown) };
   }
 }
 

@@ -1,11 +1,12 @@
 import { channel } from 'node:diagnostics_channel';
-import { clip, errorText } from '../support/errors.js';
+import { errorText } from '../support/errors.js';
 import { errorFields, log } from '../support/logger.js';
 import { emitMetrics } from '../support/metrics.js';
+import { stackOf } from '../support/stack.js';
+import { logFields } from './following.js';
 import { sentAtOf } from './message.js';
 import type { Outcome } from './outcome.js';
-import type { ConsumerSettings } from './settings.js';
-import type { Settled } from './types.js';
+import type { Batch, Settled } from './types.js';
 
 export const OUTCOME_CHANNEL = 'sqs-once:outcome';
 
@@ -28,13 +29,21 @@ type Reported = Pick<MessageOutcome, 'reason' | 'delaySeconds'> &
 const outcomes = channel(OUTCOME_CHANNEL);
 const MAX_METRIC_VALUES = 100;
 
+const LINES = {
+  committed: ['info', 'Message committed'],
+  duplicate: ['info', 'Message was a duplicate'],
+  ignored: ['info', 'Message ignored'],
+  retried: ['warn', 'Message will be retried'],
+  'dead-lettered': ['error', 'Message dead-lettered'],
+} as const;
+
 export function reportBatch(
-  settings: ConsumerSettings,
-  requestId: string,
+  invocation: Pick<Batch, 'settings' | 'context'>,
   batch: readonly Settled[],
   conflicts: number,
 ): void {
-  const { consumer, logger } = settings;
+  const { settings } = invocation;
+  const { consumer, logger, logEveryMessage } = settings;
   for (const { record, label, attempt, outcome: decided } of batch) {
     const { kind: outcome, reason, error, delaySeconds, limit }: Reported = decided;
     const { key, type } = label;
@@ -42,12 +51,18 @@ export function reportBatch(
     // The retry ahead of it has the error, and its line in the log.
     const isQuiet = !error || reason === 'HeldBack';
     outcomes.publish({ error: isQuiet ? undefined : errorText(error), ...fields } satisfies MessageOutcome);
-    if (isQuiet) continue;
-    const [level, message] =
-      outcome === 'retried'
-        ? (['warn', 'Message will be retried'] as const)
-        : (['error', 'Message dead-lettered'] as const);
-    log(logger, level, { message, ...fields, limit, key: key && clip(key, 256), ...errorFields(error), requestId });
+    if (isQuiet && !logEveryMessage) continue;
+    const [level, message] = LINES[outcome];
+    const failure = !isQuiet && { ...errorFields(error), stack: stackOf(error) };
+    log(logger, level, {
+      message,
+      ...logFields(invocation, record, label, attempt),
+      outcome,
+      reason,
+      delaySeconds,
+      limit,
+      ...failure,
+    });
   }
 
   const having = (wanted: Outcome['kind']): Settled[] => batch.filter(({ outcome }) => outcome.kind === wanted);

@@ -1,6 +1,8 @@
 import type { SQSClient } from '@aws-sdk/client-sqs';
+import { isAttributeName } from '../outbox/outgoing.js';
 import { resolveName, resolveStoreSettings, type StoreOptions, type StoreSettings } from '../outbox/settings.js';
 import { defaultSqs, MAX_REQUESTS } from '../support/clients.js';
+import { withoutAppendedKeys } from '../support/logger.js';
 import {
   environment,
   flag,
@@ -32,6 +34,10 @@ export interface TransactionalSqsOptions extends StoreOptions {
   readonly onKeyReuse?: 'dead-letter' | 'ack';
   /** The S3 buckets, beside `payloadBucket`, that a message may point into. Default: `ONCE_PAYLOAD_BUCKETS`. */
   readonly payloadBuckets?: readonly string[];
+  /** The attributes that pass from a message to what it publishes. Default `traceparent`, `tracestate` and `correlationId`. */
+  readonly propagate?: readonly string[];
+  /** Also writes a line for each message that is committed, a duplicate or ignored. Default false. */
+  readonly logEveryMessage?: boolean;
   /** Lets unrelated messages share a transaction: fewer requests, but more write units under contention. */
   readonly pack?: boolean;
 }
@@ -47,17 +53,27 @@ export interface ConsumerSettings extends StoreSettings {
   readonly concurrency: number;
   readonly acknowledgeReusedKeys: boolean;
   readonly payloadBuckets: readonly string[];
+  readonly propagate: readonly string[];
+  readonly logEveryMessage: boolean;
   readonly pack: boolean;
 }
 
+const DEFAULT_PROPAGATE = ['traceparent', 'tracestate', 'correlationId'];
+
 export function resolveSettings(options: TransactionalSqsOptions): ConsumerSettings {
-  const { backoff = {} } = options;
+  const { backoff = {}, propagate = DEFAULT_PROPAGATE } = options;
+  if (!Array.isArray(propagate) || !propagate.every((name) => typeof name === 'string' && isAttributeName(name))) {
+    throw invalidSetting('`propagate` must be a list of attribute names.');
+  }
   if (typeof backoff !== 'object') throw invalidSetting('`backoff` must be { baseSeconds, maxSeconds }.');
   const consumer = resolveName(options.consumer, 'consumer', VARIABLES.consumer);
   const shared = resolveStoreSettings(options);
   return {
     consumer,
     ...shared,
+    logger: withoutAppendedKeys(options.logger),
+    propagate,
+    logEveryMessage: options.logEveryMessage === true,
     payloadBuckets: resolveBuckets(options.payloadBuckets, shared.payloadBucket),
     sqs: options.sqs ?? defaultSqs(),
     deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),

@@ -1,8 +1,16 @@
-import type { Trace } from '../store/attempts.js';
+import type { SQSRecord } from 'aws-lambda';
+import { attemptsKey, saveTrace, type Trace } from '../store/attempts.js';
+import { withinOneUnit } from '../store/item-size.js';
+import type { SetbackItem } from '../store/items.js';
+import { saveSetback, setbackKey } from '../store/setbacks.js';
 import { clip, errorText, RetryLater } from '../support/errors.js';
+import { waitBriefly } from '../support/time.js';
+import { originOf } from './following.js';
 import type { History } from './history.js';
-import { counts, type Facts, isFailure, type Setback } from './outcome.js';
+import { attributesOf, transportId } from './message.js';
+import { counts, type Facts, isFailure, type Outcome, type Setback } from './outcome.js';
 import type { Label } from './read.js';
+import type { Arrival, Batch } from './types.js';
 
 // What a delivery leaves in the store for the next one. `history.ts` reads it back.
 
@@ -34,6 +42,46 @@ export function retryTrace(facts: Facts & { readonly result: Setback }, failingS
     notBefore: isPostponed ? Math.min(Math.round(now + error.seconds * 1000), Number.MAX_SAFE_INTEGER) : undefined,
     lastError: clip(errorText(error), 300),
   };
+}
+
+export function leaveTrace({ settings, end }: Batch, { messageId }: SQSRecord, trace: Trace): Promise<void> {
+  return waitBriefly(end, saveTrace(settings.store, attemptsKey(settings.consumer, messageId), trace));
+}
+
+/**
+ * Leaves a retry's trace, and a note under the message's key for `status`. It never rejects: without its trace, the
+ * next delivery backs off by the receive count and counts nothing.
+ */
+export async function noteSetback(
+  batch: Batch,
+  subject: Pick<Arrival, 'record' | 'history'>,
+  label: Label,
+  outcome: Outcome,
+  trace: Trace,
+): Promise<void> {
+  const { store, consumer, retentionSeconds } = batch.settings;
+  const { record, history } = subject;
+  if (!('error' in outcome) || history.unreadable) return;
+  const note = (deadLetter?: SetbackItem['deadLetter']): Promise<void> => {
+    const pk = setbackKey(consumer, label.key ?? transportId({ record }));
+    const { origin = {} } = withinOneUnit({
+      pk,
+      retentionSeconds,
+      origin: originOf(batch, subject, attributesOf(record)),
+    });
+    return waitBriefly(
+      batch.end,
+      saveSetback(store, pk, retentionSeconds, { messageId: record.messageId, origin, deadLetter }),
+    );
+  };
+  if (outcome.kind === 'dead-lettered')
+    return note({ reason: outcome.reason, error: clip(errorText(outcome.error), 300) }).catch(() => {});
+  const isNew = !history.indexed && label.key !== undefined;
+  const nextTryAt = Date.now() + outcome.delaySeconds * 1000;
+  await Promise.allSettled([
+    isNew && note(),
+    leaveTrace(batch, record, { ...trace, nextTryAt, indexed: history.indexed || isNew }),
+  ]);
 }
 
 function carried({

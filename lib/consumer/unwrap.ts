@@ -8,6 +8,7 @@ import {
   snsAttributes,
 } from '../message/envelopes.js';
 import { isObject, type JsonObject, parseIfJson } from '../message/json.js';
+import { detailFields } from '../outbox/carried.js';
 import { OnceError } from '../support/errors.js';
 import type { EnvelopeFields } from './message.js';
 
@@ -16,6 +17,8 @@ export interface Unwrapped {
   readonly content: unknown;
   readonly envelope: EnvelopeFields;
   readonly attributes: readonly Attribute[];
+  /** What stands for attributes in an EventBridge event. */
+  readonly detailFields?: readonly Attribute[];
   /** The pointer that was sent in the content's place, if that came from S3. */
   readonly sentPointer?: unknown;
 }
@@ -52,7 +55,12 @@ export function unwrap(body: unknown, envelope: Envelope | undefined): Unwrapped
     return { content, envelope: textFields({ time: content.eventTime }), attributes };
   }
   const { id, time, source, 'detail-type': detailType, detail } = event;
-  return { content: withoutOurId(detail), envelope: textFields({ id, time, source, detailType }), attributes };
+  return {
+    content: withoutOurId(detail),
+    envelope: textFields({ id, time, source, detailType }),
+    attributes,
+    detailFields: detailFields(detail),
+  };
 }
 
 export function envelopeHint(json: unknown): string {

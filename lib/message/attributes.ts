@@ -13,6 +13,8 @@ export const ID_ATTRIBUTE = 'once.id';
 export const FAILURE_ATTRIBUTE = 'once.failure';
 export const FIRST_SENT_ATTRIBUTE = 'once.firstSentAt';
 export const EDIT_ATTRIBUTE = 'once.edit';
+/** The store key of what published a message. It has no `once.` prefix, which a handler could not pass on. */
+export const FROM_ATTRIBUTE = 'onceFrom';
 const FOLDED_ATTRIBUTE = 'once.attributes';
 
 export function isAttribute(value: unknown): value is Attribute {
@@ -34,6 +36,11 @@ export function attributeValue(attributes: readonly Attribute[], name: string): 
 /** All but the attributes that we write on each send. */
 export function sendersAttributes(attributes: readonly Attribute[]): Attribute[] {
   return attributes.filter(({ name }) => ![ID_ATTRIBUTE, FAILURE_ATTRIBUTE, FIRST_SENT_ATTRIBUTE].includes(name));
+}
+
+/** What a handler and a fingerprint see: none of ours. */
+export function visibleAttributes(attributes: readonly Attribute[]): Attribute[] {
+  return sendersAttributes(attributes).filter(({ name }) => name !== EDIT_ATTRIBUTE && name !== FROM_ATTRIBUTE);
 }
 
 /** Joins the sender's attributes and ours. Where ten leave no room, the sender's travel as one. */

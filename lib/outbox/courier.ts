@@ -5,6 +5,8 @@ import { isTimer, type OutgoingMessage } from '../store/outgoing-message.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { errorText, toError } from '../support/errors.js';
 import { chunks, groupBy } from '../support/lists.js';
+import type { TracedSend } from '../support/tracing.js';
+import { carrierOf } from './carried.js';
 import { addressOf, isOrdered, maxBytesOf } from './destinations.js';
 import { outgoingBytes } from './outgoing.js';
 import { callWithPatience } from './patience.js';
@@ -46,7 +48,9 @@ export class Courier {
     while (lanes.length > 0) {
       const heads = lanes.map((lane) => (lane[0] as Unsent).message);
       const maxBytes = maxBytesOf((heads[0] as OutgoingMessage).destination);
-      const batches = chunks(heads, MAX_BATCH_ENTRIES, maxBytes, outgoingBytes);
+      const batches = groupBy(heads, callOf).flatMap((some) =>
+        chunks(some, MAX_BATCH_ENTRIES, maxBytes, outgoingBytes),
+      );
       await Promise.all(batches.map((batch) => this.#sendInSlot(batch, progress)));
       lanes = lanes.map((lane) => restOfLane(lane, progress.sent)).filter((lane) => lane.length > 0);
     }
@@ -67,12 +71,14 @@ export class Courier {
   }
 
   async #errorsOf(address: string, batch: readonly OutgoingMessage[], { outages }: Progress): Promise<EntryErrors> {
-    const { clients } = this.outbox;
+    const { clients, tracing } = this.outbox;
     try {
       if (!outages.has(address)) {
-        return await callWithPatience(clients, address, this.patienceMs, (signal) =>
-          sendOrSplit(batch, (some) => sendBatch(clients, some, signal)),
-        );
+        const call = (): Promise<EntryErrors> =>
+          callWithPatience(clients, address, this.patienceMs, (signal) =>
+            sendOrSplit(batch, (some) => sendBatch(clients, some, signal)),
+          );
+        return await (tracing ? tracing.send(describe(batch), call) : call());
       }
     } catch (thrown) {
       outages.set(address, errorText(toError(thrown)));
@@ -100,6 +106,17 @@ export class Courier {
     }
     return (await this.#errorsOf(address, [pointer], progress))[0];
   }
+}
+
+/** SNS takes one trace header for a whole call, so messages of different traces cannot share one. */
+function callOf({ destination, traceHeader = '', newTrace }: OutgoingMessage): string {
+  return 'topicArn' in destination ? `${newTrace} ${traceHeader}` : '';
+}
+
+function describe(batch: readonly OutgoingMessage[]): TracedSend {
+  const { destination } = batch[0] as OutgoingMessage;
+  const service = 'queueUrl' in destination ? 'sqs' : 'topicArn' in destination ? 'sns' : 'eventbridge';
+  return { service, destination: addressOf(destination).replace(/.*[/:]/, ''), carriers: batch.map(carrierOf) };
 }
 
 /** A group's timers have a lane of their own, so that they hold none of its other messages back. */

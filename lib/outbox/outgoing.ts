@@ -73,6 +73,10 @@ export function cannotPublish(destinationName: string, problem: string, detail?:
   return new OnceError('InvalidTransaction', `Cannot publish to "${destinationName}": ${problem}.`, { detail });
 }
 
+export function isAttributeName(name: string): boolean {
+  return ATTRIBUTE_NAME.test(name) && !RESERVED_ATTRIBUTE.test(name);
+}
+
 export function attributesToSend({ id, attributes }: OutgoingMessage): Attribute[] {
   return [...attributes, textAttribute(ID_ATTRIBUTE, id)];
 }

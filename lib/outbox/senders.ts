@@ -5,6 +5,7 @@ import { type EntryErrors, entryErrors, UNCONFIRMED } from '../message/batch-cal
 import type { Destination, OutgoingMessage } from '../store/items.js';
 import { type Clients, defaultEventBridge, defaultSns, defaultSqs } from '../support/clients.js';
 import { assertBusExists } from './bus-lookup.js';
+import { headerToSend } from './carried.js';
 import { isOrdered } from './destinations.js';
 import { attributesToSend } from './outgoing.js';
 
@@ -32,7 +33,7 @@ async function sendToQueue(
     ...entry(message, index),
     MessageBody: message.body,
     DelaySeconds: delayOf(message),
-    MessageSystemAttributes: message.newTrace && { AWSTraceHeader: { DataType: 'String', StringValue: newTrace() } },
+    MessageSystemAttributes: systemAttributes(traceHeaderOf(message)),
   }));
   const command = new SendMessageBatchCommand({ QueueUrl, Entries });
   return entryErrors(messages, await (clients.sqs ?? defaultSqs()).send(command, { abortSignal }));
@@ -50,11 +51,12 @@ async function sendToTopic(
     Message: message.body,
   }));
   const command = new PublishBatchCommand({ TopicArn, PublishBatchRequestEntries });
-  if (messages.some((message) => message.newTrace)) {
+  const traceHeader = messages.map(traceHeaderOf).find(Boolean);
+  if (traceHeader) {
     // SNS takes a trace only from the request's header. The SDK leaves one that is set before it looks.
     command.middlewareStack.add(
       (next) => (args) => {
-        (args.request as { headers: Record<string, string> }).headers['X-Amzn-Trace-Id'] = newTrace();
+        (args.request as { headers: Record<string, string> }).headers['X-Amzn-Trace-Id'] = traceHeader;
         return next(args);
       },
       { step: 'build', priority: 'high' },
@@ -77,7 +79,7 @@ async function sendToBus(
     Source: (message.destination as Bus).source,
     DetailType: (message.destination as Bus).detailType,
     Detail: message.body,
-    TraceHeader: message.newTrace && newTrace(),
+    TraceHeader: traceHeaderOf(message),
   }));
   const { Entries = [] } = await client.send(new PutEventsCommand({ Entries: events }), { abortSignal });
   return messages.map((_, index) => {
@@ -100,6 +102,16 @@ function entry(message: OutgoingMessage, index: number): Omit<SendMessageBatchRe
 function delayOf({ at, delaySeconds, destination }: OutgoingMessage): number | undefined {
   if (at === undefined || isOrdered(destination)) return delaySeconds;
   return Math.max(0, Math.ceil((at - Date.now()) / 1000));
+}
+
+/** Nothing, where the header that the SDK takes from the invocation will do. */
+function traceHeaderOf(message: OutgoingMessage): string | undefined {
+  const { traceHeader } = message;
+  return message.newTrace ? (traceHeader ?? newTrace()) : traceHeader && headerToSend(traceHeader);
+}
+
+function systemAttributes(traceHeader: string | undefined): SendMessageBatchRequestEntry['MessageSystemAttributes'] {
+  return traceHeader ? { AWSTraceHeader: { DataType: 'String', StringValue: traceHeader } } : undefined;
 }
 
 /** An X-Ray header without the `Lineage` field, in which Lambda's loop detection counts invocations. */

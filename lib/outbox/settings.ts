@@ -4,6 +4,7 @@ import { Store } from '../store/store.js';
 import { type Clients, defaultDynamodb } from '../support/clients.js';
 import type { Logger } from '../support/logger.js';
 import { environment, invalidSetting, positiveInteger, requiredText } from '../support/settings.js';
+import type { Tracing } from '../support/tracing.js';
 import { VARIABLES } from '../support/variables.js';
 import { type Destinations, resolveDestinations } from './destinations.js';
 
@@ -19,6 +20,8 @@ export interface StoreOptions extends Clients {
   readonly payloadBucket?: string;
   /** Default: JSON lines on standard output. */
   readonly logger?: Logger;
+  /** `tracing()` from `sqs-once/otel`. Default: no spans. */
+  readonly tracing?: Tracing;
 }
 
 /** What it takes to send stored messages. */
@@ -26,6 +29,7 @@ export interface Outbox {
   readonly store: Store;
   readonly clients: Clients;
   readonly logger?: Logger;
+  readonly tracing?: Tracing;
   readonly payloadBucket?: string;
 }
 
@@ -42,6 +46,7 @@ export function resolveStoreSettings(options: StoreOptions): StoreSettings {
     store: new Store(options.dynamodb ?? defaultDynamodb(), tableName),
     clients: options,
     logger: options.logger,
+    tracing: options.tracing,
     retentionSeconds: positiveInteger(
       options.retentionSeconds,
       'retentionSeconds',

@@ -1,8 +1,10 @@
 import { differences, digest, digestOfAttributes, digestOfValue } from '../message/fingerprint.js';
 import { parseJson } from '../message/json.js';
 import type { ExactValue } from '../message/numbers.js';
+import { callersCarried, withCarried } from '../outbox/carried.js';
 import { fitMessages } from '../outbox/fit.js';
 import { buildOutgoing, type PublishOptions } from '../outbox/outgoing.js';
+import { carrying } from '../outbox/publications.js';
 import { sendInOrder } from '../outbox/send-in-order.js';
 import { type HalfKeyItem, prepareHalf } from '../store/half.js';
 import { encodeWithinLimit } from '../store/item-size.js';
@@ -18,6 +20,8 @@ export interface HalfMessage<Body = unknown> extends Omit<PublishOptions, 'delay
   readonly id: string | ExactValue;
   readonly destination: string;
   readonly body: Body;
+  /** Passed on as attributes, where there is room: for example the request's `traceparent`. */
+  readonly propagate?: Readonly<Record<string, string | undefined>>;
 }
 
 export interface SendResult {
@@ -37,7 +41,7 @@ export async function sendInTransaction<Body, Arg>(
 ): Promise<SendResult> {
   checkListener(listener, 'execute');
   const { pk, half } = buildHalf(settings, message);
-  const item = await halfItem(settings, pk, half);
+  const item = await halfItem(settings, pk, half, message.propagate);
   const prepared = await prepareHalf(settings.store, item);
   if (!prepared) return alreadyTaken(settings, item);
 
@@ -84,12 +88,24 @@ function fingerprintOf(pk: string, { json, message }: HalfItem['half']): string 
   return digestOfValue([destinationName, groupId ?? null, json ? parseJson(text, 'The body') : text]);
 }
 
-async function halfItem(settings: ProducerSettings, pk: string, half: HalfItem['half']): Promise<HalfItem> {
+async function halfItem(
+  settings: ProducerSettings,
+  pk: string,
+  half: HalfItem['half'],
+  propagate: HalfMessage['propagate'],
+): Promise<HalfItem> {
   const { name, retentionSeconds, firstCheckMs } = settings;
   const fingerprint = fingerprintOf(pk, half);
   const parts = { attributes: digestOfAttributes(half.message.attributes) };
   const reservedBytes = Buffer.byteLength(half.id);
-  const [message] = await fitMessages(settings, [half.message], { waiting: true, reservedBytes });
+  const [traced, attributes] = carrying(settings, { pk, carried: () => callersCarried(propagate) }, half.message);
+  // An event would carry them in its body, which `check` must see as `execute` did.
+  const carried = await withCarried(
+    settings,
+    [[traced, 'eventBusName' in traced.destination ? [] : attributes]],
+    reservedBytes,
+  );
+  const [message] = await fitMessages(settings, carried, { waiting: true, reservedBytes });
   const base = writtenNow({ pk, retentionSeconds, fingerprint, parts });
   const item: HalfItem = {
     ...base,

@@ -1,5 +1,6 @@
 import { digestOfValue } from '../message/fingerprint.js';
 import type { ExactValue } from '../message/numbers.js';
+import { callersCarried } from '../outbox/carried.js';
 import { sendInOrder } from '../outbox/send-in-order.js';
 import type { KeyItem, OutboxItem } from '../store/items.js';
 import { recordKey } from '../store/keys.js';
@@ -13,13 +14,23 @@ import { type HalfMessage, type SendResult, sendInTransaction } from './half-mes
 import type { TransactionListener } from './listener.js';
 import { idText, type ProducerOptions, type ProducerSettings, producerSettings } from './settings.js';
 
+export interface TransactionOptions {
+  /** Passed on with all that it publishes, where there is room: for example the request's `traceparent`. */
+  readonly propagate?: Readonly<Record<string, string | undefined>>;
+}
+
 export interface Producer {
   /** Commits the writes and the outgoing messages together, once for each `id`. After a rejection, call it again. */
-  transaction(id: string | ExactValue, stage: (tx: Transaction) => unknown): Promise<'committed' | 'duplicate'>;
+  transaction(
+    id: string | ExactValue,
+    stage: (tx: Transaction) => unknown,
+    options?: TransactionOptions,
+  ): Promise<'committed' | 'duplicate'>;
   /** Like `transaction`, but every repeat resolves to what `stage` first returned. Another payload is `KeyReused`. */
   request<T>(
     request: { readonly id: string | ExactValue; readonly payload: unknown },
     stage: (tx: Transaction) => T | Promise<T>,
+    options?: TransactionOptions,
   ): Promise<T>;
   /** For business data outside DynamoDB: stores a half message, runs `execute`, and sends if that commits. */
   sendInTransaction<Body>(message: HalfMessage<Body>, listener: TransactionListener<Body>): Promise<SendResult>;
@@ -36,9 +47,13 @@ const TRANSACTION_TIME_LIMIT_MS = 25_000;
 export function createProducer(options: ProducerOptions = {}): Producer {
   const settings = producerSettings(options);
   return {
-    transaction: async (id, stage) => (await runTransaction(settings(), idText(id), stage)).status,
-    async request<T>({ id, payload }: { id: unknown; payload: unknown }, stage: Work['stage']): Promise<T> {
-      const { stored } = await runTransaction(settings(), idText(id), stage, digestOfValue(payload));
+    transaction: async (id, stage, options) => (await runTransaction(settings(), idText(id), stage, options)).status,
+    async request<T>(
+      { id, payload }: { id: unknown; payload: unknown },
+      stage: Work['stage'],
+      options?: TransactionOptions,
+    ): Promise<T> {
+      const { stored } = await runTransaction(settings(), idText(id), stage, options, digestOfValue(payload));
       return decodeResult(stored.result as string) as T;
     },
     sendInTransaction: async <Body, Arg>(
@@ -54,19 +69,21 @@ async function runTransaction(
   settings: ProducerSettings,
   id: string,
   stage: Work['stage'],
+  options: TransactionOptions = {},
   fingerprint?: string,
 ): Promise<Transacted> {
-  const { store, name, retentionSeconds } = settings;
+  const { store, name, retentionSeconds, tracing } = settings;
   const pk = recordKey('producer', name, id);
   const stop = new Deadline(TRANSACTION_TIME_LIMIT_MS);
   const workspace = openWorkspace(settings, stop, false, { Producer: name, Store: store.tableName });
   const sendOutbox = (item: OutboxItem): Promise<void> => sendInOrder(settings, item);
-  try {
+  async function run(): Promise<Transacted> {
     const transacted = await transact(workspace, {
       identity: { pk, fingerprint, retentionSeconds },
       // A repeat must not run `stage`, which could fail on the very data that the first call wrote.
       known: await store.read<KeyItem>(pk),
       stage,
+      carried: () => callersCarried(options.propagate),
       sendOutbox,
       resultOf: fingerprint === undefined ? undefined : (returned) => storableResult('producer.request', returned),
       checkOwner(stored) {
@@ -76,6 +93,9 @@ async function runTransaction(
     });
     if (transacted.stored.kind === 'outbox') await sendOutbox(transacted.stored);
     return transacted;
+  }
+  try {
+    return await (tracing ? tracing.part('transaction', name, run) : run());
   } finally {
     workspace.close({ reportLate: true });
     stop.cancel();

@@ -6,14 +6,21 @@ import {
   encodeItem,
   encodeValues,
   type HalfItem,
+  type Identity,
   type Item,
   messagesOf,
+  type OutboxItem,
   type OutgoingMessage,
+  type Published,
 } from './items.js';
 
 export const MAX_ITEM_BYTES = 400 * 1024;
 // What an outbox may gain after its commit: a count of tries and an error's text.
 const HEADROOM_BYTES = 1024;
+const WRITE_UNIT_BYTES = 1024;
+// Both leave room for `published` with its count alone.
+const PLAIN_RECORD_BYTES = 240;
+const PUBLISHED_BYTES = 30;
 // More than a record's key, fingerprints and times take.
 const RECORD_BYTES = 3072;
 export const ROOM_FOR_MESSAGES = MAX_ITEM_BYTES - HEADROOM_BYTES - RECORD_BYTES;
@@ -21,6 +28,32 @@ export const ROOM_FOR_MESSAGES = MAX_ITEM_BYTES - HEADROOM_BYTES - RECORD_BYTES;
 /** An item's size as DynamoDB counts it. */
 export function itemBytes(item: Item): number {
   return sum(Object.entries(item), ([name, value]) => Buffer.byteLength(name) + valueBytes(value));
+}
+
+/** Leaves out the origin's last fields until the record fits the one write unit that it would take without them. */
+export function withinOneUnit(identity: Identity): Identity {
+  const { pk, origin, parts = {} } = identity;
+  const textBytes = ([name, value]: [string, unknown]): number =>
+    value === undefined ? 0 : name.length + 1 + Buffer.byteLength(String(value));
+  let room = WRITE_UNIT_BYTES - PLAIN_RECORD_BYTES - Buffer.byteLength(pk) - sum(Object.entries(parts), textBytes);
+  const kept = Object.entries(origin ?? {}).filter((field) => {
+    const fits = textBytes(field) <= room;
+    if (fits) room -= textBytes(field);
+    return fits;
+  });
+  return { ...identity, origin: Object.fromEntries(kept) };
+}
+
+/** Names what an outbox holds, in the room that its record's write unit has left once the outbox is gone. */
+export function publishedBy(item: OutboxItem): Published {
+  let room = WRITE_UNIT_BYTES - PUBLISHED_BYTES - itemBytes(encodeItem({ ...item, outbox: [], lastError: undefined }));
+  const first = item.outbox
+    .map(({ destinationName, id }) => [destinationName, id] as const)
+    .filter((entry) => {
+      room -= 6 + Buffer.byteLength(entry.join(''));
+      return room >= 0;
+    });
+  return { count: item.outbox.length, first };
 }
 
 /** What a message adds to its item. */

@@ -17,12 +17,36 @@ export const DEFAULT_RETENTION_SECONDS = 60 * 86_400;
 /** An item of any table, as DynamoDB sends it. */
 export type Item = Record<string, AttributeValue>;
 
+/** Which message took a key. Where a record's first write unit has no room for all, the later fields are left out. */
+export interface Origin {
+  readonly attempt?: number;
+  /** SQS's. */
+  readonly messageId?: string;
+  /** Lambda's. */
+  readonly requestId?: string;
+  /** When an operator changed the message, in ISO 8601. */
+  readonly editedAt?: string;
+  /** The message's `once.id`. */
+  readonly id?: string;
+  /** The store key of what published it. */
+  readonly from?: string;
+  readonly editedBy?: string;
+}
+
+/** What a transaction has published, once that has left its outbox. */
+export interface Published {
+  readonly count: number;
+  /** The first ones, as far as there is room: each one's destination name and id. */
+  readonly first: readonly (readonly [string, string])[];
+}
+
 /** What a key is taken for, and for how long. */
 export interface Identity {
   readonly pk: string;
   readonly fingerprint?: string;
   readonly parts?: FingerprintParts;
   readonly retentionSeconds: number;
+  readonly origin?: Origin;
   /** The answer to a producer's request, encoded as `results.ts` does it. */
   readonly result?: string;
 }
@@ -32,6 +56,7 @@ interface Written extends Identity {
   readonly createdAt: number;
   /** Random for each write, so that a writer whose reply was lost can tell its own item from a rival's. */
   readonly writeId: string;
+  readonly published?: Published;
 }
 
 /** In the `due` index, where a worker finds it when its time has come. */
@@ -155,8 +180,23 @@ export interface AttemptsItem {
   /** The time that `RetryLater` asked for. */
   readonly notBefore?: number;
   readonly lastError?: string;
+  readonly nextTryAt?: number;
+  /** Set once a setback item points to this one. */
+  readonly indexed?: boolean;
   /** Which message it is, for the dead letter of one that is too dangerous to read again. */
   readonly label?: Fingerprinted & { readonly type?: string; readonly key?: string; readonly pk?: string };
+}
+
+/** The last message with one key that did not commit. While that is retried, its attempts item has the rest. */
+export interface SetbackItem {
+  readonly kind: 'setback';
+  readonly pk: string;
+  readonly expiresAt: number;
+  readonly at: number;
+  readonly messageId: string;
+  readonly origin: Origin;
+  /** Set once it is in the DLQ. */
+  readonly deadLetter?: { readonly reason: string; readonly error: string };
 }
 
 /** The messages that have failed since a consumer's last commit. */
@@ -192,6 +232,7 @@ export type StoreItem =
   | LockItem
   | AttemptsItem
   | HealthItem
+  | SetbackItem
   | ProgressItem;
 
 // The table holds these counts in one attribute, `tries`.
@@ -209,10 +250,10 @@ export function expiry(retentionSeconds: number): number {
 }
 
 export function writtenNow(
-  { pk, fingerprint, parts, result, retentionSeconds }: Identity,
+  { pk, fingerprint, parts, origin, result, retentionSeconds }: Identity,
   writeId: string = crypto.randomUUID(),
 ): Written {
-  return { pk, fingerprint, parts, result, retentionSeconds, createdAt: Date.now(), writeId };
+  return { pk, fingerprint, parts, origin, result, retentionSeconds, createdAt: Date.now(), writeId };
 }
 
 export function committedItem(identity: Identity, outbox: readonly OutgoingMessage[], writeId?: string): CommittedItem {
@@ -262,6 +303,7 @@ export function decodeItem<T extends StoreItem = StoreItem>(item: Item): T {
 function kindOf({ pk, half, state, outbox, steps }: Item): StoreItem['kind'] {
   if (pk?.S?.startsWith('attempts')) return 'attempts';
   if (pk?.S?.startsWith('health#')) return 'health';
+  if (pk?.S?.startsWith('setback')) return 'setback';
   if (steps) return 'progress';
   if (pk?.S?.startsWith('backlog#')) return 'backlog';
   if (pk?.S?.startsWith('place#')) return 'place';

@@ -1,14 +1,18 @@
 import { clip, errorText } from '../support/errors.js';
+import { publishedBy } from './item-size.js';
 import { expiry, FORMAT_VERSION, type OutboxItem } from './items.js';
 import { isTimer, type OutgoingMessage, releaseTimeOf } from './outgoing-message.js';
 import type { Store } from './store.js';
 
+// The first write that shortens an outbox notes all that it held.
+const NOTE_PUBLISHED = '#published = if_not_exists(#published, :published)';
+
 /** Only now does the item get its expiry. Any release can read what is left of it. */
 export async function markSent(store: Store, item: OutboxItem): Promise<void> {
   await store.update(item.pk, {
-    update: 'SET #v = :v, #expiresAt = :expiresAt REMOVE #outbox, #dueShard, #dueAt, #tries, #lastError',
+    update: `SET #v = :v, #expiresAt = :expiresAt, ${NOTE_PUBLISHED} REMOVE #outbox, #dueShard, #dueAt, #tries, #lastError`,
     condition: 'attribute_exists(#outbox)',
-    values: { ':v': FORMAT_VERSION, ':expiresAt': expiry(item.retentionSeconds) },
+    values: { ':v': FORMAT_VERSION, ':expiresAt': expiry(item.retentionSeconds), ':published': publishedBy(item) },
   });
 }
 
@@ -21,9 +25,9 @@ export async function keepUnsent(
 ): Promise<boolean> {
   const { also, values } = nextTurn(unsent, error);
   const written = await store.update(item.pk, {
-    update: `SET #outbox = :unsent${also}`,
+    update: `SET #outbox = :unsent, ${NOTE_PUBLISHED}${also}`,
     condition: 'size(#outbox) = :seen',
-    values: { ':unsent': unsent, ':seen': item.outbox.length, ...values },
+    values: { ':unsent': unsent, ':seen': item.outbox.length, ':published': publishedBy(item), ...values },
   });
   return written !== false;
 }

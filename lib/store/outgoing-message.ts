@@ -27,7 +27,9 @@ export interface OutgoingMessage {
   readonly payload?: StoredPayload;
   /** A timer's time, in epoch milliseconds. A time that had passed when it was published is left out. */
   readonly at?: number;
-  /** It starts a trace of its own, and with that a new count for Lambda's loop detection. */
+  /** The X-Ray header of the message that published it, without its `Lineage`. */
+  readonly traceHeader?: string;
+  /** It starts a new count for Lambda's loop detection. */
   readonly newTrace?: true;
   /** A producer's message to a FIFO group, which must not overtake that group's backlog. */
   readonly keepsOrder?: true;

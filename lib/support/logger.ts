@@ -1,4 +1,5 @@
 import { clip } from './errors.js';
+import { environment } from './settings.js';
 
 export interface LogEntry {
   readonly message: string;
@@ -7,24 +8,57 @@ export interface LogEntry {
 
 /** One object a call, which Powertools' logger and pino both take. */
 export interface Logger {
+  debug?(entry: LogEntry): void;
+  info?(entry: LogEntry): void;
   warn(entry: LogEntry): void;
   error(entry: LogEntry): void;
 }
 
-/** Not `console.log`, which Lambda wraps in text or JSON of its own. */
-export function writeJsonLine(value: object): void {
-  process.stdout.write(`${JSON.stringify(value)}\n`);
+export type Level = keyof Logger;
+
+interface PowertoolsLogger extends Logger {
+  createChild(): PowertoolsLogger;
+  resetKeys(): void;
 }
 
-export function log(logger: Logger | undefined, level: keyof Logger, entry: LogEntry): void {
+/** Not `console.log`, which Lambda wraps in text or JSON of its own. */
+export function writeJsonLine(value: object): void {
+  process.stdout.write(`${JSON.stringify(value, printable)}\n`);
+}
+
+export function log(logger: Logger | undefined, level: Level, entry: LogEntry): void {
   try {
-    if (logger) logger[level](entry);
-    else writeJsonLine({ level: level.toUpperCase(), ...entry });
+    if (logger?.[level]) logger[level](entry);
+    else if (level !== 'debug' || wantsDebug()) writeJsonLine({ level: level.toUpperCase(), ...entry });
   } catch {
     // A broken logger must not change what becomes of a message.
   }
 }
 
+/** Handlers run side by side, so what one appends to a shared Powertools logger must stay out of the others' lines. */
+export function withoutAppendedKeys(logger: Logger | undefined): Logger | undefined {
+  const shared = logger as PowertoolsLogger | undefined;
+  if (typeof shared?.createChild !== 'function' || typeof shared.resetKeys !== 'function') return logger;
+  let child: PowertoolsLogger | undefined;
+  const at =
+    (level: Level) =>
+    (entry: LogEntry): void => {
+      child ??= shared.createChild();
+      child.resetKeys();
+      child[level]?.(entry);
+    };
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+}
+
 export function errorFields(error: Error): { errorName: string; errorMessage: string } {
   return { errorName: String(error.name), errorMessage: clip(String(error.message), 1000) };
+}
+
+function wantsDebug(): boolean {
+  return /^(debug|trace)$/i.test(environment('AWS_LAMBDA_LOG_LEVEL') ?? '');
+}
+
+function printable(_name: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return String(value);
+  return value instanceof Error ? errorFields(value) : value;
 }

@@ -3,6 +3,7 @@ import type { Item, KeyItem, OutboxItem } from '../store/items.js';
 import { encodeItem } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
+import type { Carrier } from '../support/tracing.js';
 import { type Action, inputBytes, MAX_ACTIONS, MAX_TRANSACTION_BYTES, type StagedWrite } from './actions.js';
 import { guarded, type Read } from './guard.js';
 import { MAX_BOUNDED_ATTRIBUTES, MAX_SUMMED_ATTRIBUTES, sumOf } from './increments.js';
@@ -22,6 +23,8 @@ export interface Closing {
 export interface Commit extends Pick<Closing, 'replaces'> {
   readonly dedup: KeyItem;
   readonly actions: readonly Action[];
+  /** The trace context of its message. */
+  readonly carrier?: Carrier;
   /** Resolves to false if a read has changed in a way that no condition would notice. */
   readonly secondLook?: () => Promise<boolean>;
 }

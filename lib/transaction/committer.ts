@@ -1,5 +1,5 @@
+import type { StoreSettings } from '../outbox/settings.js';
 import { decodeItem, type KeyItem } from '../store/items.js';
-import type { Store } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError } from '../support/errors.js';
 import { type Deadline, deadlineReached, jitteredBackoff, sleep } from '../support/time.js';
@@ -52,7 +52,7 @@ export class Committer {
   readonly #onStop = (): void => this.#startTransactions();
 
   constructor(
-    private readonly store: Store,
+    private readonly settings: Pick<StoreSettings, 'store' | 'tracing'>,
     private readonly stop: Deadline,
     private readonly pack: boolean,
   ) {
@@ -119,7 +119,7 @@ export class Committer {
     }
     for (const item of items) this.#busy.add(item);
     this.#inFlight++;
-    const replies = members.length > 0 ? await requestCommit(this.store, members) : [];
+    const replies = members.length > 0 ? await requestCommit(this.settings, members) : [];
     this.#inFlight--;
 
     const throttled = replies.some(({ kind }) => kind === 'throttled');
@@ -162,7 +162,9 @@ export class Committer {
       case 'failed':
         throw reply.error;
       case 'recorded': {
-        const stored = reply.stored ? decodeItem<KeyItem>(reply.stored) : await this.store.read<KeyItem>(work.dedup.pk);
+        const stored = reply.stored
+          ? decodeItem<KeyItem>(reply.stored)
+          : await this.settings.store.read<KeyItem>(work.dedup.pk);
         if (stored) return work.resolve(stored);
         throw new OnceError('Contended', 'The dedup record expired during the commit.');
       }

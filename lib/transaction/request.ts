@@ -1,4 +1,5 @@
 import type { ConditionalCheckFailedException, PutItemInput, TransactWriteItem } from '@aws-sdk/client-dynamodb';
+import type { StoreSettings } from '../outbox/settings.js';
 import type { Item } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError, toError } from '../support/errors.js';
@@ -13,11 +14,20 @@ import { isThrottle, PutItemCommand, TransactWriteItemsCommand } from './throttl
 type SameItem = [Action, ...Action[]];
 
 /** Sends these messages as one request, and resolves to what that means for each. */
-export async function requestCommit(store: Store, commits: readonly Commit[]): Promise<Reply[]> {
+export async function requestCommit(
+  { store, tracing }: Pick<StoreSettings, 'store' | 'tracing'>,
+  commits: readonly Commit[],
+): Promise<Reply[]> {
   const messages = commits.map(({ actions }) => actions);
   const byItem = groupBy(messages.flat(), ({ item }) => item) as [SameItem, ...SameItem[]];
   try {
-    await send(store, byItem);
+    const request = (): Promise<unknown> => send(store, byItem);
+    await (tracing
+      ? tracing.commit(
+          commits.map(({ carrier = {} }) => carrier),
+          request,
+        )
+      : request());
     return commits.map(() => ({ kind: 'committed' }));
   } catch (thrown) {
     const error = toError(thrown);

@@ -1,4 +1,4 @@
-import { Publications } from '../outbox/publications.js';
+import { Publications, type Publisher } from '../outbox/publications.js';
 import type { StoreSettings } from '../outbox/settings.js';
 import type { KeyItem } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
@@ -26,11 +26,7 @@ export interface Workspace {
 }
 
 /** A handler or a step: code that stages one transaction. */
-export interface Job {
-  /** The key of its message. */
-  readonly pk: string;
-  /** What its outgoing ids derive from, if not `pk`. */
-  readonly outboxKey?: string;
+export interface Job extends Publisher {
   stage(tx: Transaction): unknown;
   /** Makes each run's steps and calls. A step has none. */
   newSteps?(): StepRunner;
@@ -45,7 +41,7 @@ export function openWorkspace(
   pack = false,
   dimensions: Dimensions = { Store: settings.store.tableName },
 ): Workspace {
-  const committer = new Committer(settings.store, stop, pack);
+  const committer = new Committer(settings, stop, pack);
   const late = new LateMessages(settings.logger, dimensions);
   return {
     settings,
@@ -91,7 +87,7 @@ async function runOnce(
   progress: Progress,
 ): Promise<KeyItem | 'stale' | 'interrupted'> {
   const reads = new Reads(settings.store, turns);
-  const publications = new Publications(settings, job.outboxKey ?? job.pk);
+  const publications = new Publications(settings, job);
   const steps = job.newSteps?.();
   const draft = new Draft(reads, publications, steps, (error) => {
     if (!progress.lateError) late.add(job.pk, error);
@@ -110,7 +106,10 @@ async function runOnce(
     const commit = await stop.race(assemble(settings.store, draft.writes, reads.finished, closing));
     const { actions } = commit;
     await stop.race(reads.turnToWrite(actions.slice(1)));
-    const stored = await committer.commit({ secondLook: reads.secondLook(actions), ...commit }, progress);
+    const stored = await committer.commit(
+      { secondLook: reads.secondLook(actions), carrier: settings.tracing?.carrier(), ...commit },
+      progress,
+    );
     // A record that was read back may be that of an earlier run, whose writes were not these.
     if (stored === closing.item) committed = actions;
     return stored;

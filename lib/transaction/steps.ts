@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Publications } from '../outbox/publications.js';
+import type { Publications, Publisher } from '../outbox/publications.js';
 import { committedItem, type KeyItem, type OutboxItem, type Step } from '../store/items.js';
 import { stepKey } from '../store/keys.js';
 import { withStep } from '../store/progress.js';
@@ -39,7 +39,7 @@ export class Steps implements StepRunner, CallHost {
   constructor(
     readonly workspace: Workspace,
     readonly journal: Journal,
-    private readonly send: SendOutbox,
+    private readonly work: Pick<Publisher, 'carried'> & { readonly sendOutbox: SendOutbox },
   ) {
     this.#overtakesAtStart = journal.overtakes;
   }
@@ -88,14 +88,17 @@ export class Steps implements StepRunner, CallHost {
   }
 
   #begin(kind: Step['kind'], name: string, run: () => Promise<Outcome>): Promise<unknown> {
-    const ending = this.#outcomeOf(kind, name, run).then(
-      (outcome) => {
-        if ('result' in outcome) return decodeResult(outcome.result);
-        this.#thrown.push({ name, kind, state: 'threw', error: storedError(toError(outcome.thrown)) });
-        throw outcome.thrown;
-      },
-      (thrown) => Promise.reject(this.fail(toError(thrown))),
-    );
+    const { tracing } = this.workspace.settings;
+    const work = (): Promise<unknown> =>
+      this.#outcomeOf(kind, name, run).then(
+        (outcome) => {
+          if ('result' in outcome) return decodeResult(outcome.result);
+          this.#thrown.push({ name, kind, state: 'threw', error: storedError(toError(outcome.thrown)) });
+          throw outcome.thrown;
+        },
+        (thrown) => Promise.reject(this.fail(toError(thrown))),
+      );
+    const ending = tracing ? tracing.part(kind, name, work) : work();
     this.#underWay.push(ending);
     return ending;
   }
@@ -139,7 +142,13 @@ export class Steps implements StepRunner, CallHost {
     try {
       // It runs again if another of this handler's steps or calls has written in between.
       while (journal.find(name)?.state !== 'done') {
-        stored = await runAndCommit(workspace, { pk, outboxKey, stage: (tx) => this.inside(() => stage(tx)), close });
+        stored = await runAndCommit(workspace, {
+          pk,
+          outboxKey,
+          carried: this.work.carried,
+          stage: (tx) => this.inside(() => stage(tx)),
+          close,
+        });
         journal.adopt(stored);
         this.throwIfFailed();
       }
@@ -156,7 +165,7 @@ export class Steps implements StepRunner, CallHost {
 
   async #sendOutboxOf({ outbox: pk }: Step, known?: OutboxItem): Promise<void> {
     const item = known ?? (pk === undefined ? undefined : await this.workspace.settings.store.read(pk));
-    if (item?.kind === 'outbox') await this.send(item);
+    if (item?.kind === 'outbox') await this.work.sendOutbox(item);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Publications } from '../outbox/publications.js';
+import type { Publications, Publisher } from '../outbox/publications.js';
 import { type CommittedItem, committedItem, type Identity, type KeyItem } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
 import type { Closing } from './assemble.js';
@@ -8,7 +8,7 @@ import { type SendOutbox, Steps } from './steps.js';
 import type { Transaction } from './types.js';
 
 /** One message, or one call of a producer. */
-export interface Work {
+export interface Work extends Pick<Publisher, 'carried'> {
   readonly identity: Identity;
   /** What the store held under its key, as far as that is known. */
   readonly known: KeyItem | undefined;
@@ -30,11 +30,11 @@ const MAX_STARTS = 10;
 
 /** Runs the work and commits it, unless its key is committed. It starts over if another copy gets ahead of it. */
 export async function transact(workspace: Workspace, work: Work): Promise<Transacted> {
-  const { identity, stage } = work;
+  const { identity, stage, carried } = work;
   const journal = new Journal(workspace.settings.store, identity, work.known);
   // One id for all runs: an earlier run's request, thought lost, may be the one that lands.
   const writeId = crypto.randomUUID();
-  const newSteps = (): Steps => new Steps(workspace, journal, work.sendOutbox);
+  const newSteps = (): Steps => new Steps(workspace, journal, work);
 
   async function close(returned: unknown, publications: Publications): Promise<Closing> {
     const result = work.resultOf?.(returned);
@@ -48,7 +48,7 @@ export async function transact(workspace: Workspace, work: Work): Promise<Transa
     if (taken) work.checkOwner(taken);
     if (committed) return { status: committed.writeId === writeId ? 'committed' : 'duplicate', stored: committed };
     try {
-      journal.adopt(await runAndCommit(workspace, { pk: identity.pk, stage, newSteps, close }));
+      journal.adopt(await runAndCommit(workspace, { pk: identity.pk, carried, stage, newSteps, close }));
     } catch (error) {
       if (journal.overtakes === overtakes || workspace.stop.passed) throw error;
     }

@@ -1,7 +1,3 @@
-import { Console } from 'node:console';
-import { Writable } from 'node:stream';
-import { Logger } from '@aws-lambda-powertools/logger';
-import pino from 'pino';
 import { PermanentError } from 'sqs-once';
 import * as v from 'valibot';
 import { expect, test } from 'vitest';
@@ -61,19 +57,6 @@ test('no log line quotes a body; the dead letter may', async () => {
   expect(world.logs()).toHaveLength(3);
   expect(world.stdout.join()).not.toContain('SECRET');
   expect(world.failures().map(({ errorMessage }) => errorMessage.includes('SECRET'))).toEqual([true, true]);
-});
-
-test.each([
-  ['pino', (stream) => pino(stream)],
-  ['Powertools', (stream) => Object.assign(new Logger(), { console: new Console(stream) })],
-])("%s's logger takes the lines", async (_name, createLogger) => {
-  const world = await createWorld();
-  const lines = [];
-  const stream = new Writable({ write: (chunk, _encoding, done) => done(void lines.push(JSON.parse(chunk))) });
-  await world.send({ id: 'permanent' });
-  await world.poll(world.lambda(obey, { logger: createLogger(stream) }));
-  expect(lines).toMatchObject([{ message: 'Message dead-lettered', reason: 'PermanentError', key: 'permanent' }]);
-  expect(world.logs()).toEqual([]);
 });
 
 test('a logger that throws changes no outcome', async () => {

@@ -134,7 +134,10 @@ describe('what the destination would refuse fails before the commit', () => {
       world.lambda((_message, tx) => tx.publish(name, body, options), { destinations: destinations(world) }),
     );
     const [{ reason, errorMessage }] = world.failures();
-    expect([reason, world.sent('PutItem')]).toEqual(['InvalidTransaction', []]);
+    expect([reason, world.sent('PutItem').filter(({ Item }) => !Item.pk.S.startsWith('setback#'))]).toEqual([
+      'InvalidTransaction',
+      [],
+    ]);
     expect(errorMessage).toContain(cause);
     expect(errorMessage).toContain(name);
   });

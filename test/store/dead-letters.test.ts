@@ -25,7 +25,7 @@ const asSent = ({ Body, MessageAttributes, Attributes }) => ({
   MessageSystemAttributes: { AWSTraceHeader: text(Attributes.AWSTraceHeader) },
 });
 
-test("an EventBridge event's record is written as pinned, with the parts of its fingerprint", async () => {
+test("an EventBridge event's record is written as pinned, with what has been added since", async () => {
   const world = await createWorld();
   Date.now = () => NOW;
   await world.send(EVENT);
@@ -35,7 +35,7 @@ test("an EventBridge event's record is written as pinned, with the parts of its 
     envelope: { S: 'QusmTaKAXm8HLyGN1f5CTOCGh622_Gia4X2fGL5xlnc' },
     payload: { S: 'Sr4yo_AaIpORMovR7AVCzPMb6OjSzy27mQMiggo_aJE' },
   };
-  expect(withoutRandomIds(Items)).toEqual([{ ...PINNED.eventRecord, parts: { M: parts } }]);
+  expect(withoutRandomIds(Items)).toEqual([{ ...PINNED.eventRecord, parts: { M: parts }, origin: expect.anything() }]);
 });
 
 test('the pinned record makes its event a duplicate, and an event of another type a reused key', async () => {
@@ -49,7 +49,7 @@ test('the pinned record makes its event a duplicate, and an event of another typ
   expect(world.bodies(world.dlqUrl)).toMatchObject([{ 'detail-type': 'Refunded' }]);
 });
 
-test('a dead letter is written as pinned, with the parts of its fingerprint', async () => {
+test('a dead letter is written as pinned, with what has been added since', async () => {
   const world = await createWorld({ fifo: true });
   Date.now = () => NOW;
   await world.send('{ "id": "d1", "amount": 7, "note": "é💶" }', {
@@ -64,8 +64,9 @@ test('a dead letter is written as pinned, with the parts of its fingerprint', as
   const expected = structuredClone(PINNED.deadLetter);
   const failure = JSON.parse(expected.MessageAttributes['once.failure'].StringValue);
   failure.store.parts = { attributes: '2MQzeD7dl_p81XWGtm_lALPlbUw21fs1Ac80CXVVCas' };
-  expected.MessageAttributes['once.failure'].StringValue = JSON.stringify(failure);
+  expected.MessageAttributes['once.failure'].StringValue = expect.any(String);
   expect(withoutRandomIds(world.queued(world.dlqUrl).map(asSent))).toEqual([expected]);
+  expect(withoutRandomIds(world.failures())).toEqual([{ ...failure, stack: expect.stringContaining('no ledger') }]);
 });
 
 /** The pinned messages are older than any retention, hence `--force`. */

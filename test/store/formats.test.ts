@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { checkBackHandler, createProducer, PermanentError } from 'sqs-once';
+import { checkBackHandler, createProducer, PermanentError, RetryLater } from 'sqs-once';
 import { expect, test, vi } from 'vitest';
 import { createWorld, credit, denied, lambdaContext } from '../support/world.js';
 
@@ -13,6 +13,7 @@ const destinations = {
   topic: { topicArn: 'arn:aws:sns:us-east-1:000000000000:topic' },
   bus: { eventBusName: 'default', source: 'shop', detailType: 'Paid' },
 };
+const RESULT = [undefined, 2n ** 70n, new Date(0), Buffer.of(1), new Set([1]), new Map([[1, 2]]), { $date: 1 }];
 const LONG_KEY = 'k'.repeat(300);
 
 const publishEverywhere = (tx) => {
@@ -41,8 +42,20 @@ test('what is written is as pinned', async () => {
   await world.sendAll([PAYLOAD, { id: LONG_KEY }]);
   await world.send({ id: 'dead' }, { MessageAttributes });
   await world.send({ id: 'retried' });
-  const errors = { dead: new PermanentError('no'), retried: new Error('later') };
-  await world.poll(world.lambda(({ key }) => errors[key] && Promise.reject(errors[key])));
+  await world.send({ id: 'steps' }, { group: 'B' });
+  const withoutFrames = (error) => Object.assign(error, { stack: String(error) });
+  const errors = { dead: new PermanentError('no'), retried: new RetryLater(60), steps: new RetryLater(60) };
+  await world.poll(
+    world.lambda(async ({ key }, tx) => {
+      if (key === 'steps') {
+        await tx.step('reserve', () => RESULT);
+        await tx.call('mail', () => Promise.reject(new PermanentError('no address'))).catch(() => {});
+        await tx.call('bank', () => Promise.reject(new Error('timeout'))).catch(() => {});
+      }
+      if (errors[key]) throw withoutFrames(errors[key]);
+    }),
+  );
+  await producer.request({ id: 'request', payload: PAYLOAD }, () => RESULT);
 
   const { Items } = await world.aws.call('dynamodb', 'Scan', { TableName: 'store' });
   const written = {

@@ -7,8 +7,8 @@ import {
   FAILURE_ATTRIBUTE,
   ID_ATTRIBUTE,
   isBinary,
-  sendersAttributes,
   unfold,
+  visibleAttributes,
 } from '../../message/attributes.js';
 import { parseIfJson, stringifyJson } from '../../message/json.js';
 import { isFifo, MAX_MESSAGE_BYTES } from '../../message/limits.js';
@@ -173,7 +173,7 @@ function toSeen({ text, attributes, system }: Arrival): SeenDeadLetter {
   return {
     id: attributeValue(attributes, ID_ATTRIBUTE) ?? deduplicationId,
     body: json === undefined ? text : json,
-    attributes: Object.fromEntries(sendersAttributes(attributes).map((one) => [one.name, plainValue(one)])),
+    attributes: Object.fromEntries(visibleAttributes(attributes).map((one) => [one.name, plainValue(one)])),
     groupId: system.MessageGroupId,
     ...(failure && { failure: JSON.parse(failure) }),
   };
