@@ -1,3 +1,4 @@
+import nodeCrypto from 'node:crypto';
 import { syncBuiltinESMExports } from 'node:module';
 import { install } from '@sinonjs/fake-timers';
 import type { Random } from './random.js';
@@ -13,11 +14,12 @@ export function sleep(ms: number): Promise<void> {
 
 /** Runs `work` with the process's time and chance replaced. One timer fires at a time, once all else is waiting. */
 export async function inVirtualTime<T>(random: Random, work: (isIdle: () => boolean) => Promise<T>): Promise<T> {
-  const real = { random: Math.random, uuid: crypto.randomUUID };
+  const real = { random: Math.random, uuid: crypto.randomUUID, randomBytes: nodeCrypto.randomBytes };
   const clock = install({
     now: START,
     toFake: ['Date', 'performance', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'setImmediate'],
   });
+  nodeCrypto.randomBytes = (size: number) => Buffer.from(Array.from({ length: size }, () => random.between(0, 255)));
   syncBuiltinESMExports();
   Math.random = () => random.fraction();
   crypto.randomUUID = () => random.uuid();
@@ -45,6 +47,7 @@ export async function inVirtualTime<T>(random: Random, work: (isIdle: () => bool
     });
   } finally {
     clock.uninstall();
+    nodeCrypto.randomBytes = real.randomBytes;
     syncBuiltinESMExports();
     Math.random = real.random;
     crypto.randomUUID = real.uuid;

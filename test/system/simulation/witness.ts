@@ -142,6 +142,8 @@ export class Witness {
     const { world } = this;
     const { job, run } = readBody(MessageBody);
     if (isDlq(queue)) {
+      // A redrive moves FIFO dead letters to the back of their own queue, to reach those behind them.
+      if (caller?.name.startsWith('operator')) return;
       const { requestId, reason } = JSON.parse(MessageAttributes?.['once.failure']?.StringValue ?? '{}');
       world.record({ type: 'dead-lettered', job });
       world.logbook.deadLetters.push({ job, queue: sourceOf(queue), at: Date.now(), by: 'runtime', requestId, reason });
