@@ -1,7 +1,10 @@
 import { ID_ATTRIBUTE } from '../../message/attributes.js';
+import { DUE_INDEX } from '../../store/keys.js';
 import { tableNameOf } from '../local/dynamodb/table-operations.js';
 import type { ServiceRequest, Wire } from '../local/index.js';
 import type { Watcher } from './functions.js';
+import type { OutsideWatcher } from './network.js';
+import type { Sandbox } from './sandbox.js';
 import type { Table } from './tables.js';
 
 /**
@@ -16,6 +19,11 @@ export interface Step {
 export interface Crash {
   readonly when: 'before' | 'after';
   readonly at: (step: Step) => boolean;
+}
+
+interface Touched {
+  readonly resource: string;
+  readonly subject: string;
 }
 
 /** Clients cache these, so they come and go between runs. They change nothing. */
@@ -34,9 +42,23 @@ export class Trace {
   constructor(private readonly crash?: Crash) {}
 
   readonly watcher: Watcher = async (sandbox, request, next) => {
-    if (LOOKUP.test(request.operation)) return next();
+    // A sweep reads every shard of the index, and a run for each would test only our own sweeper.
+    const isSweepsRead = request.input.IndexName === DUE_INDEX && sandbox.functionName === 'sweeper';
+    if (isSweepsRead || LOOKUP.test(request.operation)) return next();
     const touched = this.#touchedBy(request);
-    const kind = `${request.operation} by ${sandbox.functionName}`;
+    const answered = this.#pass(sandbox, request.operation, touched);
+    const reply = await next().finally(answered);
+    if (WRITES.includes(request.operation)) for (const { resource } of touched) this.written.add(resource);
+    return reply;
+  };
+
+  /** The port is left out, since a fake service may listen on another in each run, and the query may hold a secret. */
+  readonly outsideWatcher: OutsideWatcher = (sandbox, { method, hostname, path }) =>
+    this.#pass(sandbox, method.toUpperCase(), [{ resource: hostname, subject: path.replace(/\?.*/, '') }]);
+
+  /** Notes a request that is about to leave. Returns what to call once it has taken effect. */
+  #pass(sandbox: Sandbox, operation: string, touched: readonly Touched[]): () => void {
+    const kind = `${operation} by ${sandbox.functionName}`;
     const step = {
       name: this.#numbered(`${kind} on ${list(touched.map(({ resource, subject }) => `${resource} ${subject}`))}`),
       place: this.#numbered(`${kind} to ${list(touched.map(({ resource }) => resource))}`),
@@ -46,14 +68,10 @@ export class Trace {
     const crashes = !this.crashedAt && this.crash?.at(step);
     if (crashes) this.crashedAt = step;
     if (crashes && this.crash?.when === 'before') sandbox.dead = true;
-    try {
-      const reply = await next();
-      if (WRITES.includes(request.operation)) for (const { resource } of touched) this.written.add(resource);
-      return reply;
-    } finally {
+    return () => {
       if (crashes) sandbox.dead = true;
-    }
-  };
+    };
+  }
 
   #numbered(text: string): string {
     const count = (this.#counts.get(text) ?? 0) + 1;
@@ -61,7 +79,7 @@ export class Trace {
     return count === 1 ? text : `${text} (call ${count})`;
   }
 
-  #touchedBy({ service, input }: ServiceRequest): { resource: string; subject: string }[] {
+  #touchedBy({ service, input }: ServiceRequest): Touched[] {
     if (service === 's3') return [{ resource: input.Bucket, subject: input.Key ?? '' }];
     if (service !== 'dynamodb') {
       const entries: Wire[] = input.Entries ?? input.PublishBatchRequestEntries ?? [input];

@@ -2,13 +2,14 @@ import { VISIBILITY_PER_TIMEOUT } from '../../consumer/defaults.js';
 import type { MessageOutcome } from '../../consumer/report.js';
 import { clip, errorText, toError } from '../../support/errors.js';
 import { type Crash, type Step, Trace } from './crash-points.js';
-import { type Collection, differences, readEndState } from './end-state.js';
+import { type Collection, type Compared, differences, readEndState } from './end-state.js';
 import { openHarness, timeoutOf } from './harness.js';
+import { watchOutsideRequests } from './network.js';
 import type { Harness, HarnessOptions } from './types.js';
 
-export interface CrashTestOptions extends HarnessOptions {
-  /** Left out of the comparison: a field at any depth (`'createdAt'`), one table's (`'ORDERS_TABLE.id'`), or a whole table or destination. */
-  readonly ignore?: readonly string[];
+export interface CrashTestOptions extends HarnessOptions, Compared {
+  /** Judges each end state, in place of the comparison, for a system that may rightly end in several. Throws if it is wrong. */
+  readonly check?: (harness: Harness) => unknown;
 }
 
 export interface CrashReport {
@@ -34,7 +35,8 @@ export class CrashTestError extends Error {
       [
         `${failures.length} of ${crashPoints.length} crash points left a wrong end state.`,
         ...firstOf(details),
-        'Make every write and send through `tx`. If a field may rightly differ after a retry, list it in `ignore`.',
+        'Make every write, send and outside call through `tx`, and give `tx.call` an `ifUnknown` if its call is not safe ' +
+          'to repeat. If a field may rightly differ after a retry, list it in `ignore`.',
       ].join('\n\n'),
     );
   }
@@ -42,10 +44,15 @@ export class CrashTestError extends Error {
 
 /**
  * Runs `scenario` on a fresh harness and drains it: undisturbed, and then with a crash before and after each request
- * that its handlers make. Rejects with a `CrashTestError` if any run ends with other items or messages.
+ * that its handlers make, to AWS or elsewhere. Rejects with a `CrashTestError` if any run ends in another state.
  */
 export async function crashTest(options: CrashTestOptions, scenario: Scenario): Promise<CrashReport> {
   if (options.ignore !== undefined && !Array.isArray(options.ignore)) throw new Error('`ignore` must be an array.');
+  for (const [name, fake] of Object.entries(options.fakes ?? {})) {
+    if (typeof fake?.reset !== 'function' || typeof fake.read !== 'function') {
+      throw new Error(`The fake "${name}" needs two functions: { reset, read }.`);
+    }
+  }
   const { steps, expected } = await undisturbed(options, scenario);
   const crashPoints: string[] = [];
   const failures: CrashReport['failures'][number][] = [];
@@ -55,7 +62,7 @@ export async function crashTest(options: CrashTestOptions, scenario: Scenario): 
     for (const by of ['name', 'place'] as const) {
       const trace = new Trace({ when, at: (candidate) => candidate[by] === step[by] });
       const found = await run(options, scenario, trace).then(
-        ({ state }) => differences(expected, state),
+        ({ state, objection }) => (options.check ? objection : differences(expected, state)),
         (error) => (trace.crashedAt ? [`The scenario threw ${errorText(toError(error))}`] : Promise.reject(error)),
       );
       if (!trace.crashedAt) continue;
@@ -82,15 +89,18 @@ async function undisturbed(
   scenario: Scenario,
 ): Promise<{ steps: Step[]; expected: Collection[] }> {
   const first = new Trace();
-  const { state, outcomes } = await run(options, scenario, first);
+  const { state, outcomes, objection } = await run(options, scenario, first);
+  if (objection.length > 0) throw new Error(`\`check\` fails without any crash:\n${bullets(objection)}`);
   const hasEffect = state.some(({ kind, name, rows }) =>
-    kind === 'table' ? first.written.has(name) : kind === 'published' && rows.length > 0,
+    kind === 'table' ? first.written.has(name) : kind !== 'dead letters' && rows.length > 0,
   );
   if (!hasEffect) {
     const errors = [...new Set(outcomes.flatMap(({ consumer, error }) => (error ? `${consumer}: ${error}` : [])))];
     const advice =
       errors.length > 0 ? `Its messages failed:\n${bullets(errors)}` : 'Send a message that commits, or ignore less.';
-    throw new Error(`The scenario tests nothing: no handler wrote to a compared table or published. ${advice}`);
+    throw new Error(
+      `The scenario tests nothing: no handler wrote to a compared table, published or used a fake. ${advice}`,
+    );
   }
 
   // As late as a redelivery, so that even a timestamp in minutes shows here, and is not blamed on a crash.
@@ -100,7 +110,7 @@ async function undisturbed(
     return scenario(harness);
   };
   const unstable = differences(state, (await run(options, late, second)).state);
-  if (unstable.length > 0) {
+  if (unstable.length > 0 && !options.check) {
     throw new Error(
       `Two runs without a crash ended differently, so there is nothing to compare with:\n${bullets(unstable)}\n` +
         "List timestamps and random ids in `ignore`, as in ignore: ['createdAt']. If the order of messages matters, " +
@@ -115,7 +125,7 @@ async function run(
   options: CrashTestOptions,
   scenario: Scenario,
   trace: Trace,
-): Promise<{ state: Collection[]; outcomes: MessageOutcome[] }> {
+): Promise<{ state: Collection[]; outcomes: MessageOutcome[]; objection: string[] }> {
   const { harness, tables } = await openHarness(options, trace.watcher);
   trace.tables = tables.byVariable;
   const outcomes: MessageOutcome[] = [];
@@ -124,12 +134,25 @@ async function run(
     for (const outcome of drained) outcomes.push(outcome);
     return drained;
   };
+  const unwatch = watchOutsideRequests(trace.outsideWatcher);
   try {
+    for (const fake of Object.values(options.fakes ?? {})) await fake.reset();
     await scenario({ ...harness, drain });
     await drain();
-    return { state: await readEndState(harness, tables, options, options.ignore ?? []), outcomes };
+    const state = await readEndState(harness, tables, options);
+    return { state, outcomes, objection: await objectionOf(options, harness) };
   } finally {
+    unwatch();
     await harness.stop();
+  }
+}
+
+async function objectionOf({ check }: CrashTestOptions, harness: Harness): Promise<string[]> {
+  try {
+    // Someone who writes a predicate must not get a test that cannot fail.
+    return (await check?.(harness)) === false ? ['`check` returned false.'] : [];
+  } catch (thrown) {
+    return [toError(thrown).message];
   }
 }
 

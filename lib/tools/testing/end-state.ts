@@ -1,25 +1,41 @@
 import { inspect } from 'node:util';
+import { isMap, isSet } from 'node:util/types';
 import { NumberValue, numberText } from '../../message/numbers.js';
 import { groupBy } from '../../support/lists.js';
 import type { Values } from '../../transaction/types.js';
 import { STORE_VARIABLE, type Tables } from './tables.js';
 import type { Harness, HarnessOptions, SeenMessage } from './types.js';
 
-/** A table's items or a queue's messages, in no order. */
+/** A stand-in of the user's own for something outside AWS, such as a bank or a mail service. */
+export interface Fake {
+  /** Called before each run. */
+  reset(): unknown;
+  /** What it has been made to do since, such as its payments, in any order. */
+  read(): readonly unknown[] | Promise<readonly unknown[]>;
+}
+
+export interface Compared {
+  /** Left out of the comparison: a field at any depth (`'createdAt'`), one table's (`'ORDERS_TABLE.id'`), or a whole table or destination. */
+  readonly ignore?: readonly string[];
+  /** By name. What each holds is part of the end state. */
+  readonly fakes?: Readonly<Record<string, Fake>>;
+}
+
+/** A table's items, a queue's messages or a fake's entries, in no order. */
 export interface Collection {
-  readonly kind: 'table' | 'published' | 'dead letters';
+  readonly kind: 'table' | 'published' | 'dead letters' | 'fake';
   readonly name: string;
   readonly keyNames: readonly string[];
-  readonly rows: readonly Values[];
+  readonly rows: readonly unknown[];
 }
 
 /** The store is left out: it holds times and counts of tries, which a crash rightly changes. */
 export async function readEndState(
   harness: Harness,
   tables: Tables,
-  options: HarnessOptions,
-  ignore: readonly string[],
+  options: HarnessOptions & Compared,
 ): Promise<Collection[]> {
+  const { ignore = [], fakes = {} } = options;
   const consumers = Object.keys(options.consumers ?? {});
   const compared = (name: string): boolean => name !== STORE_VARIABLE && !ignore.includes(name);
   const strip = <Value>(name: string, value: Value): Value =>
@@ -38,6 +54,11 @@ export async function readEndState(
   for (const name of [...consumers, ...Object.keys(options.destinations ?? {})].filter(compared)) {
     state.push(ofMessages('published', name, harness.published(name)));
   }
+  for (const [name, fake] of Object.entries(fakes).filter(([name]) => compared(name))) {
+    const rows = await fake.read();
+    if (!Array.isArray(rows)) throw new Error(`read() of the fake "${name}" must give an array.`);
+    state.push({ kind: 'fake', name, keyNames: [], rows: strip(name, rows) });
+  }
   return [...state, ...consumers.map((name) => ofMessages('dead letters', name, harness.deadLetters(name)))];
 }
 
@@ -50,10 +71,15 @@ class Digits {
   }
 }
 
+/** A copy, so that resetting a fake leaves what was read from it alone. */
 function without(value: unknown, ignored: (field: string) => boolean): unknown {
   if (Array.isArray(value)) return value.map((element) => without(element, ignored));
   if (value instanceof NumberValue) return new Digits(numberText(value));
-  if (typeof value !== 'object' || value === null || value instanceof Set || ArrayBuffer.isView(value)) return value;
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return value;
+  if (isSet(value)) return new Set(value);
+  if (isMap(value)) return new Map([...value].map(([key, inner]) => [key, without(inner, ignored)]));
+  // A Date or a URL has no fields to compare.
+  if ('toJSON' in value && typeof value.toJSON === 'function') return without(value.toJSON(), ignored);
   const kept = Object.entries(value).filter(([field]) => !ignored(field));
   return Object.fromEntries(kept.map(([field, inner]) => [field, without(inner, ignored)]));
 }
@@ -61,16 +87,22 @@ function without(value: unknown, ignored: (field: string) => boolean): unknown {
 /** One line for each way in which `actual` departs from `expected`. */
 export function differences(expected: readonly Collection[], actual: readonly Collection[]): string[] {
   return expected.flatMap(({ kind, name, keyNames, rows }, at) => {
-    const label = { table: name, published: `published to ${name}`, 'dead letters': `dead letters of ${name}` }[kind];
+    const label = {
+      table: name,
+      fake: name,
+      published: `published to ${name}`,
+      'dead letters': `dead letters of ${name}`,
+    }[kind];
     const actualRows = actual[at]?.rows ?? [];
-    const keyOf = (row: Values): string => show(Object.fromEntries(keyNames.map((key) => [key, row[key]])));
+    const keyOf = (row: unknown): string =>
+      show(Object.fromEntries(keyNames.map((key) => [key, (row as Values)[key]])));
     const unmatched = [
       ...surplus(rows, actualRows).map((row) => ({ row, missing: true })),
       ...surplus(actualRows, rows).map((row) => ({ row, missing: false })),
     ];
     return groupBy(unmatched, ({ row }) => keyOf(row)).flatMap((group) => {
       const [first, second] = group;
-      if (group.length === 2 && first?.missing && second && !second.missing) {
+      if (keyNames.length > 0 && group.length === 2 && first?.missing && second && !second.missing) {
         return changes(first.row, second.row, []).map((change) => `${label} ${keyOf(first.row)}: ${change}`);
       }
       return group.map(({ row, missing }) => `${label}: ${missing ? 'missing' : 'extra'} ${show(row)}`);
@@ -79,7 +111,7 @@ export function differences(expected: readonly Collection[], actual: readonly Co
 }
 
 /** The rows that `others` lacks, or has fewer times. */
-function surplus(rows: readonly Values[], others: readonly Values[]): Values[] {
+function surplus(rows: readonly unknown[], others: readonly unknown[]): unknown[] {
   const counts = new Map(groupBy(others.map(show), (text) => text).map((copies) => [copies[0], copies.length]));
   return rows.filter((row) => {
     const text = show(row);
@@ -91,11 +123,12 @@ function surplus(rows: readonly Values[], others: readonly Values[]): Values[] {
 
 function changes(expected: unknown, actual: unknown, path: readonly string[]): string[] {
   if (show(expected) === show(actual)) return [];
-  if (!isMap(expected) || !isMap(actual)) return [`${path.join('.')} is ${show(actual)}, not ${show(expected)}`];
+  if (!hasFields(expected) || !hasFields(actual))
+    return [`${path.join('.')} is ${show(actual)}, not ${show(expected)}`];
   return Object.keys({ ...expected, ...actual }).flatMap((key) => changes(expected[key], actual[key], [...path, key]));
 }
 
-function isMap(value: unknown): value is Values {
+function hasFields(value: unknown): value is Values {
   return !(value instanceof Digits) && Object.prototype.toString.call(value) === '[object Object]';
 }
 

@@ -1,5 +1,5 @@
-import { Agent, type ClientRequest } from 'node:http';
-import { sandboxes } from './sandbox.js';
+import { Agent, type ClientRequest, type IncomingMessage } from 'node:http';
+import { type Sandbox, sandboxes } from './sandbox.js';
 
 /** The parts of Node's HTTP client that every agent goes through, HTTPS and proxy agents too. */
 interface Dispatching {
@@ -9,6 +9,16 @@ interface Failing {
   onSocket(socket: undefined, error: Error): void;
 }
 
+/** A handler's request to anything but AWS. */
+export interface OutsideRequest {
+  readonly method: string;
+  readonly hostname: string;
+  readonly path: string;
+}
+
+/** Is told before such a request leaves, and gives what to call when it has been answered. Either may kill the invocation. */
+export type OutsideWatcher = (sandbox: Sandbox, request: OutsideRequest) => () => void;
+
 const BUCKET_HOST = /^(.+)\.(s3[.-]|localhost\b)/;
 const SIGNER = /^(AWS4-\S+ Credential=)[^/]*/;
 const SESSION_TOKEN = 'x-amz-security-token';
@@ -17,6 +27,7 @@ export const DEAD = 'This invocation has crashed, timed out or outlived its harn
 
 let route: { readonly url: URL; readonly agent: Agent } | undefined;
 let hooked = false;
+let outsideWatcher: OutsideWatcher | undefined;
 
 /**
  * Sends every request that is signed for AWS to `endpoint`, until the returned function is called. The environment
@@ -42,6 +53,14 @@ export function divertAwsRequests(endpoint: string): () => void {
   };
 }
 
+/** Until the returned function is called. It needs a running harness. */
+export function watchOutsideRequests(watcher: OutsideWatcher): () => void {
+  outsideWatcher = watcher;
+  return () => {
+    outsideWatcher = undefined;
+  };
+}
+
 /** The local services check no signature, so the key is free to say who is calling. */
 function localSignature(authorization: unknown): string | undefined {
   if (typeof authorization !== 'string' || !SIGNER.test(authorization)) return undefined;
@@ -59,7 +78,9 @@ function hookAgents(): void {
   const { addRequest } = prototype;
   prototype.addRequest = function (request, ...options): void {
     const signature = localSignature(request.getHeader('authorization'));
-    if (sandboxes.getStore()?.dead) {
+    const sandbox = sandboxes.getStore();
+    if (sandbox && !sandbox.dead && !signature) watchRequest(sandbox, request);
+    if (sandbox?.dead) {
       (request as unknown as Failing).onSocket(undefined, new Error(DEAD));
     } else if (route && signature) {
       const { url, agent } = route;
@@ -78,12 +99,40 @@ function hookAgents(): void {
   };
 }
 
+function watchRequest(sandbox: Sandbox, request: ClientRequest): void {
+  const answered = outsideWatcher?.(sandbox, { method: request.method, hostname: request.host, path: request.path });
+  if (!answered) return;
+  // A listener could not keep the answer from the handler's own listeners.
+  const emit = request.emit.bind(request) as (event: string, ...values: unknown[]) => boolean;
+  request.emit = (event: string, ...values: unknown[]): boolean => {
+    if (event === 'response') answered();
+    if (event !== 'response' || !sandbox.dead) return emit(event, ...values);
+    (values[0] as IncomingMessage).destroy();
+    return emit('error', new Error(DEAD));
+  };
+}
+
+async function watchFetch(sandbox: Sandbox, request: OutsideRequest, send: () => Promise<Response>): Promise<Response> {
+  const answered = outsideWatcher?.(sandbox, request);
+  if (sandbox.dead) throw new Error(DEAD);
+  const response = await send().finally(answered);
+  if (!sandbox.dead) return response;
+  await response.body?.cancel();
+  throw new Error(DEAD);
+}
+
 function hookFetch(): void {
   const { fetch } = globalThis;
   globalThis.fetch = async (input, init): Promise<Response> => {
-    if (sandboxes.getStore()?.dead) throw new Error(DEAD);
+    const sandbox = sandboxes.getStore();
+    if (sandbox?.dead) throw new Error(DEAD);
     const headers = new Headers(init?.headers ?? (input instanceof Request ? input.headers : undefined));
     const signature = localSignature(headers.get('authorization'));
+    if (sandbox && outsideWatcher && !signature) {
+      const given = input instanceof Request ? input : { url: input, method: 'GET' };
+      const { hostname, pathname: path } = new URL(given.url);
+      return watchFetch(sandbox, { method: init?.method ?? given.method, hostname, path }, () => fetch(input, init));
+    }
     if (!route || !signature) return fetch(input, init);
     const request = new Request(input, init);
     headers.set('authorization', signature);

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { request } from 'node:http';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocumentClient, GetCommand, PutCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
@@ -138,4 +139,89 @@ test('a scenario that tests nothing is refused', async () => {
   await expect(crash(consumer(() => {}))).rejects.toThrow('tests nothing');
   await expect(crash(counting, { ignore: ['ITEMS'] })).rejects.toThrow('tests nothing');
   await expect(crash(counting, {}, (app) => app.send('work', '{'))).rejects.toThrow(/tests nothing.*not valid JSON/s);
+});
+
+const listing = (entries) => ({ reset: () => entries.splice(0), read: () => entries });
+
+test.each(
+  Object.entries({
+    fetch: (url) => fetch(url, { method: 'post' }).then((response) => response.text()),
+    'node:http': (url) =>
+      new Promise((resolve, reject) => {
+        request(url, { method: 'POST' }, (response) => response.resume().on('end', resolve))
+          .on('error', reject)
+          .end();
+      }),
+  }),
+)('each outside request through %s is a crash point, and none follows the crash', async (_, post) => {
+  const outsider = await startOutsider();
+  let heard = [];
+  const runs = [];
+  const handler = async () => {
+    const answers = [];
+    heard.push(answers);
+    for (const path of ['/a?token=secret', '/b']) {
+      await post(`http://${outsider.host}${path}`).then(
+        () => answers.push(path[1]),
+        () => {},
+      );
+    }
+  };
+  const check = () => {
+    runs.push({ received: outsider.paths.map((path) => path[1]).join(''), heardFirst: heard[0].join('') });
+    heard = [];
+  };
+  const { crashPoints } = await crash(handler, { fakes: { outsider: listing(outsider.paths) }, check });
+
+  expect(crashPoints.map((point, at) => [point, runs[at + 2]])).toEqual([
+    ['before POST by work on 127.0.0.1 /a', { received: 'ab', heardFirst: '' }],
+    ['after POST by work on 127.0.0.1 /a', { received: 'aab', heardFirst: '' }],
+    ['before POST by work on 127.0.0.1 /b', { received: 'aab', heardFirst: 'a' }],
+    ['after POST by work on 127.0.0.1 /b', { received: 'abab', heardFirst: 'a' }],
+  ]);
+});
+
+test('a fake in memory is cut off on both sides of its call, and a dead invocation begins no other', async () => {
+  const mails = [];
+  const lookups = new Set();
+  const handler = consumer(async (_, tx) => {
+    for (const name of ['first', 'second']) {
+      const ifUnknown = () => {
+        lookups.add(`${name} ${mails.includes(name) ? 'sent' : 'unsent'}`);
+        return mails.includes(name) ? { result: 0 } : 'repeat';
+      };
+      await tx.call(name, () => mails.push(name), { ifUnknown }).catch(() => {});
+    }
+  });
+  await crash(handler, { fakes: { mails: listing(mails) } });
+
+  expect(lookups).toEqual(new Set(['first unsent', 'first sent', 'second unsent', 'second sent']));
+});
+
+test("a fake's entries are compared, dates and maps too, but for ignored fields", async () => {
+  const mails = [];
+  const handler = consumer(() => void mails.push({ to: new Map([['ada', 1]]), sentAt: new Date() }));
+  const fakes = { mails: listing(mails) };
+
+  await expect(crash(handler, { fakes })).rejects.toThrow(/^Two runs without a crash.*sentAt/s);
+  await expect(crash(handler, { fakes, ignore: ['mails.sentAt'] })).rejects.toThrow(
+    "mails: extra { to: Map(1) { 'ada' => 1 } }",
+  );
+});
+
+test('a malformed fake is refused', async () => {
+  const handler = consumer(({ body }, tx) => count(tx, body.id));
+  await expect(crash(handler, { fakes: { bank: [] } })).rejects.toThrow('"bank" needs two functions');
+  await expect(crash(handler, { fakes: { bank: { reset() {}, read: () => 3 } } })).rejects.toThrow(
+    'must give an array',
+  );
+});
+
+test('`check` takes the place of the comparison, and fails by throwing or by returning false', async () => {
+  const handler = consumer(({ body }) => addOutside(body.id));
+  const atMost = (most) => async (app) => (await app.items('ITEMS'))[0].n <= most;
+
+  expect((await crash(handler, { check: atMost(2) })).failures).toEqual([]);
+  await expect(crash(handler, { check: atMost(1) })).rejects.toThrow(/Crash after UpdateItem.*\n.*returned false/);
+  await expect(crash(handler, { check: () => expect.fail('never') })).rejects.toThrow(/without any crash:\n.*never/);
 });
