@@ -2,21 +2,18 @@ import middy from '@middy/core';
 import { byType, eachMessage, transactionalSqs } from 'sqs-once';
 import { Delivery, Order } from './messages.js';
 
+const THREE_DAYS_MS = 3 * 24 * 60 * 60 * 1000;
+
 const placeOrder = eachMessage({ schema: Order, key: ({ body }) => body.orderId }, ({ body }, tx) => {
   const { orderId, accountId, sku, quantity, cents } = body;
-  tx.update(
-    {
-      TableName: process.env.STOCK_TABLE,
-      Key: { id: sku },
-      UpdateExpression: 'SET available = available - :quantity',
-      ConditionExpression: 'available >= :quantity',
-      ExpressionAttributeValues: { ':quantity': quantity },
-    },
+  tx.add(
+    { TableName: process.env.STOCK_TABLE, Key: { id: sku }, Add: { available: -quantity }, Min: { available: 0 } },
     { onConditionFailed: 'dead-letter' },
   );
   tx.put({ TableName: process.env.ORDERS_TABLE, Item: { id: orderId, accountId, sku, quantity, cents } });
   const payment = { paymentId: `pay-${orderId}`, accountId, cents, currency: 'EUR' };
   tx.publish('payments', payment, { groupId: encodeURIComponent(accountId) });
+  tx.publish('reminders', { orderId, accountId, sku }, { at: new Date(Date.now() + THREE_DAYS_MS) });
 });
 
 // The routes share one dedup scope, so the prefix keeps a delivery's id apart from an order's.

@@ -4,9 +4,15 @@ import type { Construct } from 'constructs';
 import { BundledFunction, TransactionalConsumer, TransactionalProducer } from 'sqs-once/cdk';
 import type { StateStack } from './state-stack.js';
 
-/** The chain checkout → orders → payments → receipts. Deleting this stack loses no data. */
+export interface ServiceStackProps extends StackProps {
+  readonly state: StateStack;
+  /** Without a bank, payouts go to their DLQ. */
+  readonly bankUrl?: string;
+}
+
+/** The chain checkout → orders → payments → receipts, with reminders and payouts. Deleting this stack loses no data. */
 export class ServiceStack extends Stack {
-  constructor(scope: Construct, id: string, { state, ...props }: StackProps & { readonly state: StateStack }) {
+  constructor(scope: Construct, id: string, { state, bankUrl = '', ...props }: ServiceStackProps) {
     super(scope, id, props);
 
     const receipts = new TransactionalConsumer(this, 'Receipts', {
@@ -27,13 +33,30 @@ export class ServiceStack extends Stack {
       destinations: { receipts: receipts.queue },
     });
 
+    const reminders = new TransactionalConsumer(this, 'Reminders', {
+      consumerName: 'reminders',
+      entry: handler('reminders'),
+      store: state.store,
+      queueScope: state,
+      tables: { REMINDERS_TABLE: state.reminders },
+    });
+
     const orders = new TransactionalConsumer(this, 'Orders', {
       consumerName: 'orders',
       entry: handler('orders'),
       store: state.store,
       queueScope: state,
       tables: { STOCK_TABLE: state.stock, ORDERS_TABLE: state.orders },
-      destinations: { payments: payments.queue },
+      destinations: { payments: payments.queue, reminders: reminders.queue },
+    });
+
+    new TransactionalConsumer(this, 'Payouts', {
+      consumerName: 'payouts',
+      entry: handler('payouts'),
+      store: state.store,
+      queueScope: state,
+      tables: { ACCOUNTS_TABLE: state.accounts, PAYOUTS_TABLE: state.payouts },
+      functionProps: { environment: { BANK_URL: bankUrl } },
     });
 
     const checkout = new BundledFunction(this, 'CheckoutFunction', { entry: handler('checkout') });

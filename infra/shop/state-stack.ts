@@ -11,6 +11,8 @@ export class StateStack extends Stack {
   readonly orders: Table;
   readonly accounts: Table;
   readonly receipts: Table;
+  readonly reminders: Table;
+  readonly payouts: Table;
 
   constructor(scope: Construct, id: string, props?: StackProps) {
     super(scope, id, props);
@@ -20,6 +22,8 @@ export class StateStack extends Stack {
     this.orders = this.createTable('Orders');
     this.accounts = this.createTable('Accounts');
     this.receipts = this.createTable('Receipts');
+    this.reminders = this.createTable('Reminders');
+    this.payouts = this.createTable('Payouts');
   }
 
   private createTable(id: string): Table {

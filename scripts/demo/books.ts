@@ -6,6 +6,15 @@ export interface Order {
   cents: number;
 }
 
+export interface Payout {
+  payoutId: string;
+  accountId: string;
+  cents: number;
+}
+
+/** What the shop should have paid out, and what the bank says it has paid. */
+export type Payouts = Record<'due' | 'paid', readonly Omit<Payout, 'payoutId'>[]>;
+
 export type Tables = Record<'stock' | 'orders' | 'accounts' | 'receipts', Record<string, string | number>[]>;
 
 export interface Entry {
@@ -14,8 +23,13 @@ export interface Entry {
   found: number;
 }
 
-/** Sets the tables against what they would hold had each of these orders, and no other, been applied once. */
-export function audit(openingStock: Record<string, number>, sold: readonly Order[], tables: Tables): Entry[] {
+/** Sets the tables against what they would hold had each of these orders and payouts, and no other, been applied once. */
+export function audit(
+  openingStock: Record<string, number>,
+  sold: readonly Order[],
+  tables: Tables,
+  payouts: Payouts = { due: [], paid: [] },
+): Entry[] {
   const entries = new Map<string, Entry>();
   const add = (side: 'expected' | 'found', name: string, amount: unknown) => {
     const entry = entries.get(name) ?? { name, expected: 0, found: 0 };
@@ -31,6 +45,12 @@ export function audit(openingStock: Record<string, number>, sold: readonly Order
     add('expected', `receipts for pay-${orderId}`, 1);
   }
 
+  for (const { accountId, cents } of payouts.due) {
+    add('expected', `balance of ${accountId}`, -cents);
+    add('expected', `paid out to ${accountId}`, cents);
+  }
+
+  for (const { accountId, cents } of payouts.paid) add('found', `paid out to ${accountId}`, cents);
   for (const { id, available } of tables.stock) add('found', `stock of ${id}`, available);
   for (const { id, balance } of tables.accounts) add('found', `balance of ${id}`, balance);
   for (const { id, cents } of tables.orders) add('found', `cents ordered in ${id}`, cents);

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { parseArgs } from 'node:util';
 import { fail, styled, table } from '../../lib/tools/cli/terminal.js';
+import { LIMIT_CENTS } from './bank.js';
 import { audit, type Order, requireBalance } from './books.js';
+import { CONSUMERS } from './shop.js';
 import { Stage, say } from './stage.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
@@ -17,9 +19,13 @@ const outOfStock = { orderId: 'A-3', accountId: 'bob', sku: 'lamp', quantity: 5,
 const delayed = mugs('A-4', 'ada', 1);
 const unacknowledged = mugs('A-5', 'bob', 3);
 const unsent = mugs('A-6', 'ada', 4);
+const sold = [plain, malformed, delayed, unacknowledged, unsent];
+const waitedOut = [1, 2, 3, 4, 5].map((number) => ({ payoutId: `P-${number}`, accountId: 'ada', cents: 500 }));
+const unrecorded = { payoutId: 'P-6', accountId: 'bob', cents: 1000 };
+const declined = { payoutId: 'P-7', accountId: 'bob', cents: LIMIT_CENTS + 1 };
 
 async function play(stage: Stage): Promise<void> {
-  const { dev, shop } = stage;
+  const { dev, shop, bank } = stage;
   await shop.stock(STOCK);
 
   await stage.scene('An order passes down the chain', () => stage.checkout(plain));
@@ -35,18 +41,18 @@ async function play(stage: Stage): Promise<void> {
 
   await stage.scene('A passing failure: DynamoDB does not answer payments', async () => {
     await Promise.all([stage.outage('Shop-PaymentsFunction'), stage.checkout(delayed)]);
-    stage.skipToRedelivery('payments');
+    await stage.skipToRedelivery('payments');
   });
 
   await stage.scene('A crash between commit and acknowledgement: payments is killed', async () => {
     await Promise.all([stage.killAfter('Shop-PaymentsFunction', 'TransactWriteItems'), stage.checkout(unacknowledged)]);
-    stage.skipToRedelivery('payments');
+    await stage.skipToRedelivery('payments');
   });
 
   await stage.scene('A crash between a commit and its send: checkout is killed', async () => {
     await Promise.all([stage.killAfter('Shop-CheckoutFunction', 'TransactWriteItems'), stage.checkout(unsent)]);
     stage.skip(60, 'until the sweeper finds the order in the outbox');
-    await Promise.all(dev.schedules.map(({ fire }) => fire()));
+    await stage.sweep();
   });
 
   await stage.scene('The dead letters, each with its reason', () => stage.dlq(['summary']));
@@ -60,22 +66,41 @@ async function play(stage: Stage): Promise<void> {
     await stage.send(mended);
   });
 
-  await stage.scene('The books, read back from the tables', async () => {
-    const sold = [plain, malformed, delayed, unacknowledged, unsent];
-    const entries = audit(STOCK, sold, await shop.read());
+  await stage.scene('An outage heals by itself: the bank is down for two hours', () => stage.bankOutage(2, waitedOut));
+
+  await stage.scene('A crash just after the bank has paid, and a payout that it declines', async () => {
+    await Promise.all([stage.killAfterTransfer('Shop-PayoutsFunction'), stage.payOut(unrecorded)]);
+    await stage.skipToRedelivery('payouts');
+    await stage.settle();
+    await stage.payOut(declined);
+  });
+
+  await stage.scene('Timers: each order asks for a review three days later', async () => {
+    stage.skip(3 * 86_400, 'which is three days');
+    await stage.sweep();
+    await stage.settle();
+    const { Count } = await dev.aws.call('dynamodb', 'Scan', { TableName: 'ShopState-Reminders' });
+    if (Count !== sold.length) throw new Error(`${Count} reminders arrived for ${sold.length} orders.`);
+  });
+
+  await stage.scene('The books, read back from the tables and the bank', async () => {
+    const due = [...waitedOut, unrecorded];
+    const entries = audit(STOCK, sold, await shop.read(), { due, paid: bank.read() });
     const rows = entries.map(({ name, expected, found }) => [name, String(expected), String(found)]);
     say(table(['', 'EXPECTED', 'FOUND'], rows).join('\n'));
     requireBalance(entries);
 
-    const waiting = dev.aws.peek(shop.queuesOf('orders').deadLetterQueueUrl).map(({ Body }) => Body);
-    if (waiting.join() !== JSON.stringify(outOfStock)) throw new Error(`The DLQ should hold A-3 alone: [${waiting}]`);
+    const waiting = CONSUMERS.flatMap((name) => dev.aws.peek(shop.queuesOf(name).deadLetterQueueUrl)).map(
+      ({ Body }) => Body,
+    );
+    if (waiting.join() !== JSON.stringify(outOfStock)) throw new Error(`The DLQs should hold A-3 alone: [${waiting}]`);
     console.log(
-      `\n${styled('green', 'The books balance:')} ${sold.length} orders applied once each, and A-3 waits in the DLQ.`,
+      `\n${styled('green', 'The books balance:')} ${sold.length} orders and ${due.length} payouts applied once each, and A-3 waits in the DLQ.`,
     );
   });
 }
 
-console.log(`The example shop: checkout → orders → payments → receipts.
+console.log(`The example shop: checkout → orders → payments → receipts, with reminders, and payouts through a bank.
 Its CDK app is synthesised, and its bundles run in child processes on local services. No AWS account is used.`);
 
 const stage = await Stage.open();
@@ -90,5 +115,5 @@ try {
 } catch (error) {
   fail((error as Error).message);
 } finally {
-  await stage.dev.stop();
+  await stage.close();
 }

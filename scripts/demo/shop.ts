@@ -8,13 +8,13 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
-import { GetQueueAttributesCommand, SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { GetQueueAttributesCommand, SendMessageBatchCommand, SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocument } from '@aws-sdk/lib-dynamodb';
 import { parseIfJson } from '../../lib/message/json.js';
 import { withoutAws } from '../../lib/tools/dev/isolation.js';
 import type { Dev } from '../../lib/tools/dev/runner.js';
 import type { ClientConfig } from '../../lib/tools/operations/access.js';
-import type { Order, Tables } from './books.js';
+import type { Order, Payout, Tables } from './books.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const TSX = pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href;
@@ -29,7 +29,7 @@ export interface Site {
   env: NodeJS.ProcessEnv;
 }
 
-const CONSUMERS = ['orders', 'payments', 'receipts'] as const;
+export const CONSUMERS = ['orders', 'payments', 'receipts', 'reminders', 'payouts'] as const;
 
 export type ConsumerName = (typeof CONSUMERS)[number];
 
@@ -90,9 +90,17 @@ export class Shop {
     await this.#sqs.send(new SendMessageCommand({ QueueUrl: this.queuesOf('orders').queueUrl, MessageBody }));
   }
 
+  async sendPayouts(payouts: readonly Payout[]): Promise<void> {
+    const Entries = payouts.map((payout) => ({ Id: payout.payoutId, MessageBody: JSON.stringify(payout) }));
+    const { Failed = [] } = await this.#sqs.send(
+      new SendMessageBatchCommand({ QueueUrl: this.queuesOf('payouts').queueUrl, Entries }),
+    );
+    if (Failed.length > 0) throw new Error(`SQS refused a payout: ${Failed[0]?.Message}`);
+  }
+
   /** Upstream first: a message is on the next queue before it leaves its own. On AWS the counts are approximate. */
-  async isIdle(): Promise<boolean> {
-    for (const name of CONSUMERS) {
+  async isIdle(consumers: readonly ConsumerName[] = CONSUMERS): Promise<boolean> {
+    for (const name of consumers) {
       const { Attributes = {} } = await this.#sqs.send(
         new GetQueueAttributesCommand({
           QueueUrl: this.queuesOf(name).queueUrl,

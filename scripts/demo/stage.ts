@@ -1,10 +1,13 @@
+import { DEFAULT_BACKOFF } from '../../lib/consumer/defaults.js';
+import { isObject, parseIfJson } from '../../lib/message/json.js';
 import { describeEvent } from '../../lib/tools/cli/dev-describe.js';
 import { styled } from '../../lib/tools/cli/terminal.js';
 import { type Dev, startDev } from '../../lib/tools/dev/runner.js';
 import type { DevEvent } from '../../lib/tools/dev/session.js';
 import { ConnectionCut, ServiceError } from '../../lib/tools/local/index.js';
-import type { Order } from './books.js';
-import { type ConsumerName, ROOT, Shop, until } from './shop.js';
+import { Bank } from './bank.js';
+import type { Order, Payout } from './books.js';
+import { CONSUMERS, type ConsumerName, ROOT, Shop, until } from './shop.js';
 
 export const say = (text = '') => console.log(text.trimEnd().replace(/^(?=.)/gm, '    '));
 
@@ -12,12 +15,14 @@ export const say = (text = '') => console.log(text.trimEnd().replace(/^(?=.)/gm,
 export class Stage {
   readonly dev: Dev;
   readonly shop: Shop;
+  readonly bank: Bank;
   readonly #events: DevEvent[];
   #scenes = 0;
 
-  private constructor(dev: Dev, events: DevEvent[]) {
+  private constructor(dev: Dev, bank: Bank, events: DevEvent[]) {
     this.dev = dev;
     this.shop = Shop.under(dev, 'Shop');
+    this.bank = bank;
     this.#events = events;
   }
 
@@ -25,10 +30,20 @@ export class Stage {
     const events: DevEvent[] = [];
     const onEvent = (event: DevEvent) => {
       events.push(event);
-      if (event.type !== 'log') say(describeEvent(event));
+      const line = lineFor(event);
+      if (line) say(line);
     };
-    const dev = await startDev({ cwd: ROOT, onEvent }).catch((error) => failWithLogs(events, error));
-    return new Stage(dev, events);
+    const bank = await Bank.open();
+    const dev = await startDev({ cwd: ROOT, context: { bankUrl: bank.url }, onEvent }).catch((error) => {
+      bank.close();
+      return failWithLogs(events, error);
+    });
+    return new Stage(dev, bank, events);
+  }
+
+  async close(): Promise<void> {
+    await this.dev.stop();
+    this.bank.close();
   }
 
   async scene(title: string, play: () => Promise<unknown>): Promise<void> {
@@ -62,6 +77,12 @@ export class Stage {
     await this.shop.sendOrder(body);
   }
 
+  async payOut(...payouts: Payout[]): Promise<void> {
+    const described = payouts.map(({ payoutId, accountId, cents }) => `${payoutId}: ${cents} to ${accountId}`);
+    say(styled('dim', `> pay out ${described.join(', ')}`));
+    await this.shop.sendPayouts(payouts);
+  }
+
   async dlq(args: string[], files?: Record<string, string>): Promise<void> {
     say(styled('dim', `$ sqs-once ${this.shop.dlqArguments(args).join(' ')}`));
     say(await this.shop.dlq(args, files));
@@ -76,7 +97,48 @@ export class Stage {
       this.dev.functions.get(functionName)?.crash();
       throw new ConnectionCut();
     });
+    return this.#untilKilled(functionName);
+  }
+
+  /** Lets the bank book its next transfer, and kills the function before it can hear the answer. */
+  killAfterTransfer(functionName: string): Promise<void> {
+    this.bank.onTransfer = () => {
+      this.bank.onTransfer = undefined;
+      this.dev.functions.get(functionName)?.crash();
+    };
+    return this.#untilKilled(functionName);
+  }
+
+  #untilKilled(functionName: string): Promise<void> {
     return until(`${functionName} is killed`, () => this.#events.some(({ type }) => type === 'failed'));
+  }
+
+  /** Asks for the payouts while the bank is down, and brings it back after `hours` on the services' clock. */
+  async bankOutage(hours: number, payouts: Payout[]): Promise<void> {
+    let givenBack = 0;
+    const remove = this.dev.aws.intercept(async ({ operation, input }, next) => {
+      const reply = await next();
+      if (operation.startsWith('ChangeMessageVisibility')) givenBack += input.Entries?.length ?? 1;
+      return reply;
+    });
+    const untilEachHasFailed = (times: number) =>
+      until(
+        'the payouts are given back',
+        () => Math.min(givenBack, this.#events.filter(isRetry).length) >= times * payouts.length,
+      );
+
+    this.bank.isDown = true;
+    await this.payOut(...payouts);
+    await untilEachHasFailed(1);
+    const tries = 1 + (hours * 3600) / DEFAULT_BACKOFF.maxSeconds;
+    for (let done = 1; done < tries; done++) {
+      this.dev.aws.clock.advance(DEFAULT_BACKOFF.maxSeconds * 1000);
+      await untilEachHasFailed(done + 1);
+    }
+    remove();
+    say(styled('dim', `> the clock has skipped ${hours} hours, and each payout has failed ${tries} times`));
+    this.bank.isDown = false;
+    this.skip(DEFAULT_BACKOFF.maxSeconds, 'and the bank is back');
   }
 
   /** DynamoDB refuses this function until it has given a message back to its queue. */
@@ -89,7 +151,6 @@ export class Stage {
       isGivenBack ||= operation.startsWith('ChangeMessageVisibility');
       return reply;
     });
-    const isRetry = (event: DevEvent) => event.type === 'outcome' && event.outcome.outcome === 'retried';
     await until('a message is given back', () => isGivenBack && this.#events.some(isRetry)).finally(remove);
   }
 
@@ -98,11 +159,30 @@ export class Stage {
     this.dev.aws.clock.advance(seconds * 1000);
   }
 
-  skipToRedelivery(consumer: ConsumerName): void {
+  async sweep(): Promise<void> {
+    await Promise.all(this.dev.schedules.map(({ fire }) => fire()));
+  }
+
+  async skipToRedelivery(consumer: ConsumerName): Promise<void> {
+    // The skip would also bring back a message that another consumer has not yet acknowledged.
+    await until('the other queues are empty', () => this.shop.isIdle(CONSUMERS.filter((name) => name !== consumer)));
     const { clock, nextVisibleAt } = this.dev.aws;
     const visibleAt = nextVisibleAt(this.shop.queuesOf(consumer).queueUrl) ?? clock.now();
     this.skip(Math.ceil((visibleAt - clock.now()) / 1000), 'until SQS delivers the message again');
   }
+}
+
+function isRetry(event: DevEvent): boolean {
+  return event.type === 'outcome' && event.outcome.outcome === 'retried';
+}
+
+/** Of the retries only the first is told, and of the logs only the start and end of an outage. */
+function lineFor(event: DevEvent): string | undefined {
+  if (event.type === 'outcome' && isRetry(event) && event.outcome.attempt > 1) return undefined;
+  if (event.type !== 'log') return describeEvent(event);
+  const entry = parseIfJson(event.line);
+  if (!isObject(entry) || !String(entry.message).startsWith('Outage')) return undefined;
+  return describeEvent({ type: 'log', source: String(entry.consumer), line: String(entry.message) });
 }
 
 /** The logs stay out of the story unless it goes wrong. */

@@ -4,6 +4,7 @@ import { handler as checkout } from '../../handlers/shop/checkout.js';
 import { handler as orders } from '../../handlers/shop/orders.js';
 import { handler as payments } from '../../handlers/shop/payments.js';
 import { handler as receipts } from '../../handlers/shop/receipts.js';
+import { handler as reminders } from '../../handlers/shop/reminders.js';
 
 const byId = { id: 'S' } as const;
 const shop = {
@@ -12,8 +13,16 @@ const shop = {
     orders: { handler: orders },
     payments: { handler: payments, fifo: true },
     receipts: { handler: receipts },
+    reminders: { handler: reminders },
   },
-  tables: { CHECKOUTS_TABLE: byId, STOCK_TABLE: byId, ORDERS_TABLE: byId, ACCOUNTS_TABLE: byId, RECEIPTS_TABLE: byId },
+  tables: {
+    CHECKOUTS_TABLE: byId,
+    STOCK_TABLE: byId,
+    ORDERS_TABLE: byId,
+    ACCOUNTS_TABLE: byId,
+    RECEIPTS_TABLE: byId,
+    REMINDERS_TABLE: byId,
+  },
 };
 
 const order = (orderId, changes = {}) => ({
@@ -49,6 +58,17 @@ describe('the shop', () => {
     expect(await app.items('STOCK_TABLE')).toEqual([{ id: 'tea', available: 3 }]);
     expect(await app.items('ACCOUNTS_TABLE')).toEqual([{ id: 'zoë', balance: 500 }]);
     expect(await app.items('RECEIPTS_TABLE')).toEqual([{ id: 'pay-o1', issued: 1, cents: 500 }]);
+  });
+
+  test('asks for a review once, three days after the order', async () => {
+    const inDays = (days) => new Date(app.aws.clock.now() + days * 86_400_000);
+    await app.invoke('checkout', order('o1'));
+    await app.drain({ until: inDays(2.99) });
+    expect(await app.items('RECEIPTS_TABLE')).toHaveLength(1);
+    expect(await app.items('REMINDERS_TABLE')).toEqual([]);
+
+    await app.drain({ until: inDays(0.02) });
+    expect(await app.items('REMINDERS_TABLE')).toEqual([{ id: 'o1', accountId: 'zoë', text: 'How is your tea?' }]);
   });
 
   test('never oversells: the order that finds no stock is dead-lettered, and not charged', async () => {
@@ -97,14 +117,14 @@ describe('the shop', () => {
   });
 });
 
-test('the shop ends the same wherever it crashes, from checkout to receipt', async () => {
+test('the shop ends the same wherever it crashes, from checkout to reminder', async () => {
   const { crashPoints, unreached } = await crashTest(shop, async (app) => {
     await app.put('STOCK_TABLE', { id: 'tea', available: 5 });
     await app.invoke('checkout', order('o1'));
   });
 
-  for (const name of ['checkout', 'orders', 'payments', 'receipts']) {
+  for (const name of ['checkout', 'orders', 'payments', 'receipts', 'reminders']) {
     expect(crashPoints).toContainEqual(expect.stringContaining(`after TransactWriteItems by ${name}`));
   }
   expect(unreached).toEqual([]);
-});
+}, 180_000);

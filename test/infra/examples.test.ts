@@ -26,12 +26,18 @@ it("keeps the shop's data in one stack, under logical ids that must not change",
       "OrdersA9B65338",
       "AccountsBE8A900E",
       "Receipts59C0D3E0",
+      "Reminders48320266",
+      "Payouts4408E43F",
       "ReceiptsQueuesDeadLetterQueue77F9D8A2",
       "ReceiptsQueuesQueue578EBE88",
       "PaymentsQueuesDeadLetterQueue8C880C26",
       "PaymentsQueuesQueue7AD0AE39",
+      "RemindersQueuesDeadLetterQueue7B81728B",
+      "RemindersQueuesQueueA5ED4B0E",
       "OrdersQueuesDeadLetterQueueBB144561",
       "OrdersQueuesQueueDFF32FC5",
+      "PayoutsQueuesDeadLetterQueue882D42A8",
+      "PayoutsQueuesQueueED27CDA0",
     ]
   `);
 });

@@ -23,3 +23,13 @@ test.each([
 ])('the books do not balance with %j', (changes, message) => {
   expect(check(changes)).toThrow(message);
 });
+
+test('a payout leaves the balance once, and the bank once', () => {
+  const payout = { accountId: 'ada', cents: 500 };
+  const tables = { ...balanced, accounts: [{ id: 'ada', balance: 1300 }] };
+  const checkPaid = (paid) => () => requireBalance(audit({ mug: 10 }, [order], tables, { due: [payout], paid }));
+
+  expect(checkPaid([payout])).not.toThrow();
+  expect(checkPaid([payout, payout])).toThrow('paid out to ada is 1000, not 500');
+  expect(checkPaid([])).toThrow('paid out to ada is 0, not 500');
+});

@@ -71,7 +71,9 @@ it('completes both stacks, whose outputs name every part', async () => {
   expect(manifests.map(({ sqsOnce, name = '' }) => `${sqsOnce} ${name}`.trim()).sort()).toEqual([
     'consumer orders',
     'consumer payments',
+    'consumer payouts',
     'consumer receipts',
+    'consumer reminders',
     'producer checkout',
     'store',
   ]);
@@ -95,10 +97,12 @@ it('creates the store, with its index and its scheduled sweeper', async () => {
 });
 
 describe.each([
-  { name: 'orders', next: 'payments' },
-  { name: 'payments', next: 'receipts', fifo: 'true' },
+  { name: 'orders', next: ['payments', 'reminders'] },
+  { name: 'payments', next: ['receipts'], fifo: 'true' },
   { name: 'receipts' },
-])('the consumer $name', ({ name, next, fifo }) => {
+  { name: 'reminders' },
+  { name: 'payouts' },
+])('the consumer $name', ({ name, next = [], fifo }) => {
   const deployed = () => functionWith(({ ONCE_CONSUMER }) => ONCE_CONSUMER === name);
 
   it('has its queues', async () => {
@@ -119,7 +123,9 @@ describe.each([
     expect(deployed().CodeSize).toBeGreaterThan(50_000);
     const { ONCE_TABLE, ONCE_DLQ_URL, ONCE_DESTINATIONS } = deployed().Environment.Variables;
     expect([ONCE_TABLE, ONCE_DLQ_URL]).toEqual([named(name).tableName, named(name).deadLetterQueueUrl]);
-    expect(JSON.parse(ONCE_DESTINATIONS)).toEqual(next ? { [next]: { queueUrl: named(next).queueUrl } } : {});
+    expect(JSON.parse(ONCE_DESTINATIONS)).toEqual(
+      Object.fromEntries(next.map((other) => [other, { queueUrl: named(other).queueUrl }])),
+    );
   });
 
   it('has its mapping', async () => {
