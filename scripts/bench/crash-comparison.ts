@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { type CrashReport, CrashTestError, type CrashTestOptions, crashTest } from 'sqs-once/testing';
 import { handler as sqsOnce } from '../../docs/examples/powertools-after.js';
 import { handler as powertools } from '../../docs/examples/powertools-before.js';
+import { countPayouts, payoutHandlers } from './payout-comparison.js';
 
 export const handlers = { Powertools: powertools, 'sqs-once': sqsOnce };
 
@@ -37,4 +38,10 @@ if (process.argv[1] === fileURLToPath(import.meta.url)) {
     }
   }
   console.table(summary);
+
+  console.log('A payout through a bank that has no idempotency keys');
+  const payouts: Record<string, object> = {};
+  for (const name of Object.keys(payoutHandlers))
+    payouts[name] = await countPayouts(name as keyof typeof payoutHandlers);
+  console.table(payouts);
 }
