@@ -1,0 +1,112 @@
+import { paginateScan } from '@aws-sdk/client-dynamodb';
+import { unmarshall } from '@aws-sdk/util-dynamodb';
+import type { OutboxItem } from '../../../store/items.js';
+import type { Store } from '../../../store/store.js';
+import { toError } from '../../../support/errors.js';
+import { type Owner, type Place, partsOf, placeOfKey, type Status, statusAt } from './status.js';
+
+export interface StatusReport {
+  readonly statuses: readonly Status[];
+  /** Set if the stores were searched for a message's id. */
+  readonly search?: Search;
+}
+
+interface Search {
+  read: number;
+  complete: boolean;
+  error?: string;
+}
+
+export interface SearchOptions {
+  /** How many items a search by id may read. Default 100,000. */
+  readonly mostItems?: number;
+  readonly signal?: AbortSignal;
+}
+
+const OUTGOING_ID = /^[\w-]{43}$/;
+const SQS_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+const DEFAULT_MOST_ITEMS = 100_000;
+
+/**
+ * Tells what each owner has done with a key or a message's id, from the stores alone. A key takes a few reads.
+ * An id has no index, which would cost every message a write, so it takes a scan.
+ */
+export async function findStatus(
+  owners: readonly Owner[],
+  typed: string,
+  options: SearchOptions = {},
+): Promise<StatusReport> {
+  const stores = [...new Map(owners.map(({ store }) => [store.tableName, store])).values()];
+  const byKey = (key: string): Promise<Status[]> =>
+    Promise.all(owners.map((owner) => statusAt(owner, placeOfKey(owner, key), stores)));
+  const isSeen = ({ state }: Status): boolean => state !== 'not-seen';
+
+  // A key may really end in a space, so what was pasted with it goes only if the exact text finds nothing.
+  const trimmed = typed.trim();
+  const exact = await byKey(typed);
+  const statuses = exact.some(isSeen) || trimmed === typed || trimmed === '' ? exact : await byKey(trimmed);
+  if (!OUTGOING_ID.test(trimmed) && !(SQS_ID.test(trimmed) && !statuses.some(isSeen))) return { statuses };
+
+  const search: Search = { read: 0, complete: true };
+  const pks = new Map<Store, string[]>();
+  for (const store of stores) pks.set(store, await scanFor(store, trimmed, search, options));
+  const found = await Promise.all(
+    owners.map(async (owner, at) => {
+      const known = statuses[at] as Status;
+      const places = placesOf(owner, [...pks].find(([store]) => store.tableName === owner.store.tableName)?.[1] ?? []);
+      const more = await Promise.all(
+        places.filter(({ key }) => key !== known.key).map((place) => statusAt(owner, place, stores)),
+      );
+      return more.length > 0 && !isSeen(known) ? more : [known, ...more];
+    }),
+  );
+  return { statuses: found.flat(), search };
+}
+
+/** Resolves to the keys of the items that this message caused, or that published it. */
+async function scanFor(
+  store: Store,
+  id: string,
+  search: Search,
+  { mostItems = DEFAULT_MOST_ITEMS, signal }: SearchOptions,
+): Promise<string[]> {
+  const pks: string[] = [];
+  const input = { TableName: store.tableName, ProjectionExpression: 'pk, origin, published, outbox' };
+  try {
+    for await (const { Items = [], LastEvaluatedKey } of paginateScan({ client: store.dynamodb }, input)) {
+      signal?.throwIfAborted();
+      const items = Items.map((item) => unmarshall(item) as Partial<OutboxItem>);
+      pks.push(...items.filter((item) => idsIn(item).includes(id)).map(({ pk }) => pk as string));
+      search.read += items.length;
+      if (!LastEvaluatedKey || search.read < mostItems) continue;
+      search.complete = false;
+      break;
+    }
+  } catch (thrown) {
+    signal?.throwIfAborted();
+    Object.assign(search, { complete: false, error: toError(thrown).message });
+  }
+  return pks;
+}
+
+function idsIn({ origin, published, outbox = [] }: Partial<OutboxItem>): unknown[] {
+  return [
+    origin?.id,
+    origin?.messageId,
+    ...(published?.first ?? []).map(([, id]) => id),
+    ...outbox.map(({ id }) => id),
+  ];
+}
+
+function placesOf(owner: Owner, pks: readonly string[]): Place[] {
+  const places = new Map<string, Place>();
+  for (const pk of pks) {
+    const parts = partsOf(pk);
+    if (parts?.role !== owner.role || parts.name !== owner.name) continue;
+    // A hashed key has the same digest under every kind.
+    const twin = (kind: string): string => pk.replace(/^[a-z]+/, kind);
+    const hashed = owner.role === 'consumer' ? { pks: [twin('consumer')], setbackPk: twin('setback') } : { pks: [pk] };
+    places.set(parts.key ?? twin(''), parts.key === undefined ? hashed : placeOfKey(owner, parts.key));
+  }
+  return [...places.values()];
+}
