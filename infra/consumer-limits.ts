@@ -6,12 +6,11 @@ import {
   MAX_RECEIVE_COUNT,
   VISIBILITY_PER_TIMEOUT,
 } from '../lib/consumer/defaults.js';
-import { DEFAULT_TIMEOUT } from './function-defaults.js';
-import { checkRange, refuse } from './refusals.js';
+import { checkRange, refuse, refuseAny, together } from './refusals.js';
 
 export interface LimitProps {
   /**
-   * The function's time for one batch.
+   * The function's time for one batch. Not with `function`, whose own timeout counts.
    * @default Duration.seconds(30)
    */
   readonly timeout?: Duration;
@@ -40,6 +39,12 @@ export interface LimitProps {
    * @default - as many as Lambda scales to
    */
   readonly maxConcurrency?: number;
+  /**
+   * Keeps pollers ready for bursts, at a further cost: a `minimum` of 2 to 200 (default 2) and a `maximum` of 2 to
+   * 10,000 (default 200). Each runs up to 10 invocations at once. Not with `maxConcurrency`.
+   * @default - Lambda scales its pollers on demand
+   */
+  readonly provisionedPollers?: { readonly minimum?: number; readonly maximum?: number };
 }
 
 export interface Limits {
@@ -49,26 +54,40 @@ export interface Limits {
   readonly maxAttempts: number;
   readonly visibilitySeconds: number;
   readonly maxWaitSeconds: number;
+  readonly maxConcurrency: number | undefined;
+  readonly pollers: Pollers | undefined;
 }
+
+interface Pollers {
+  readonly minimumPollers: number;
+  readonly maximumPollers: number;
+}
+
+const INVOCATIONS_PER_POLLER = 10;
 
 /** The longest that SQS keeps a message. */
 export const LONGEST_RETENTION = Duration.days(14);
 
-export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean): Limits {
-  const { timeout = DEFAULT_TIMEOUT, batchSize = 10, maxAttempts = DEFAULT_MAX_ATTEMPTS, maxConcurrency } = props;
+export function deriveLimits(scope: Construct, props: LimitProps, timeout: Duration, fifo: boolean): Limits {
+  const { batchSize = 10, maxAttempts = DEFAULT_MAX_ATTEMPTS, maxConcurrency } = props;
   const timeoutSeconds = timeout.toSeconds();
-  const windowSeconds = (props.maxBatchingWindow ?? Duration.seconds(batchSize > 10 ? 1 : 0)).toSeconds();
-  checkRange(scope, 'timeout in seconds', timeoutSeconds, 1, 900);
-  checkRange(scope, fifo ? 'batchSize on a FIFO queue' : 'batchSize', batchSize, 1, fifo ? 10 : 10_000);
-  if (fifo && windowSeconds > 0) {
-    refuse(scope, `maxBatchingWindow is ${windowSeconds} s, and a FIFO queue takes none. Remove it.`);
-  }
-  checkRange(scope, 'maxBatchingWindow in seconds', windowSeconds, batchSize > 10 ? 1 : 0, 300);
-  if (maxConcurrency !== undefined) checkRange(scope, 'maxConcurrency', maxConcurrency, 2, 1000);
-
-  checkRange(scope, 'maxAttempts', maxAttempts, 1, MAX_RECEIVE_COUNT);
+  const windowSeconds = (props.maxBatchingWindow ?? Duration.seconds(batchSize > 10 && !fifo ? 1 : 0)).toSeconds();
   const maxWaitSeconds = props.maxWait?.toSeconds() ?? DEFAULT_MAX_WAIT_SECONDS;
-  checkRange(scope, 'maxWait in seconds', maxWaitSeconds, 1, LONGEST_RETENTION.toSeconds());
+  const pollers = pollersOf(props);
+  together(
+    () => checkRange(scope, 'timeout in seconds', timeoutSeconds, 1, 900),
+    () => checkRange(scope, fifo ? 'batchSize on a FIFO queue' : 'batchSize', batchSize, 1, fifo ? 10 : 10_000),
+    () => {
+      if (!fifo) checkRange(scope, 'maxBatchingWindow in seconds', windowSeconds, batchSize > 10 ? 1 : 0, 300);
+      else if (windowSeconds !== 0) {
+        refuse(scope, `maxBatchingWindow is ${windowSeconds} s, and a FIFO queue takes none. Remove it.`);
+      }
+    },
+    () => maxConcurrency !== undefined && checkRange(scope, 'maxConcurrency', maxConcurrency, 2, 1000),
+    () => checkRange(scope, 'maxAttempts', maxAttempts, 1, MAX_RECEIVE_COUNT),
+    () => checkRange(scope, 'maxWait in seconds', maxWaitSeconds, 1, LONGEST_RETENTION.toSeconds()),
+    () => pollers && checkPollers(scope, pollers, maxConcurrency),
+  );
   return {
     timeoutSeconds,
     batchSize,
@@ -76,12 +95,44 @@ export function deriveLimits(scope: Construct, props: LimitProps, fifo: boolean)
     maxAttempts,
     visibilitySeconds: VISIBILITY_PER_TIMEOUT * timeoutSeconds + windowSeconds,
     maxWaitSeconds,
+    maxConcurrency,
+    pollers,
   };
 }
 
+function pollersOf({ provisionedPollers: given }: LimitProps): Pollers | undefined {
+  return given && { minimumPollers: given.minimum ?? 2, maximumPollers: given.maximum ?? 200 };
+}
+
+function checkPollers(scope: Construct, { minimumPollers, maximumPollers }: Pollers, maxConcurrency?: number): void {
+  together(
+    () => checkRange(scope, 'provisionedPollers.minimum', minimumPollers, 2, 200),
+    () => checkRange(scope, 'provisionedPollers.maximum', maximumPollers, 2, 10_000),
+    () =>
+      refuseAny(scope, [
+        minimumPollers > maximumPollers &&
+          `provisionedPollers has a minimum of ${minimumPollers} and a maximum of ${maximumPollers}. Raise the maximum.`,
+        maxConcurrency !== undefined &&
+          'Lambda takes no maxConcurrency beside provisionedPollers. Remove it, and set their maximum instead.',
+      ]),
+  );
+}
+
 /** A throttled batch uses up a receive and leaves no trace, just as a crash does. */
-export function checkConcurrency(scope: Construct, reserved?: number, maxConcurrency?: number): void {
-  if (reserved === undefined || (maxConcurrency !== undefined && reserved >= maxConcurrency)) return;
+export function checkConcurrency(scope: Construct, props: LimitProps, reserved: number | undefined): void {
+  const { maxConcurrency } = props;
+  const pollers = pollersOf(props);
+  if (reserved === undefined) return;
+  if (pollers) {
+    const needed = pollers.maximumPollers * INVOCATIONS_PER_POLLER;
+    if (reserved >= needed) return;
+    refuse(
+      scope,
+      `reservedConcurrentExecutions is ${reserved} and ${pollers.maximumPollers} pollers start up to ${needed} ` +
+        'invocations, so throttled batches would be taken for crashes. Reserve that many, or lower their maximum.',
+    );
+  }
+  if (maxConcurrency !== undefined && reserved >= maxConcurrency) return;
   const fix = reserved < 2 ? 'Reserve at least 2 and set maxConcurrency' : `Set maxConcurrency to ${reserved} or less`;
   refuse(
     scope,

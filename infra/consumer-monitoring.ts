@@ -11,6 +11,7 @@ import type { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
+import { logGroupNameOf } from './consumer-function.js';
 import { createAlarm, lateStagingIn, MINUTE } from './monitoring.js';
 
 export interface MonitoringProps {
@@ -35,6 +36,7 @@ export interface ConsumerAlarms {
   readonly deadLetters: Alarm;
   readonly oldestMessage: Alarm;
   readonly functionErrors: Alarm;
+  readonly loopStopped: Alarm;
   readonly outage: Alarm;
   readonly lateStaging: Alarm;
 }
@@ -68,6 +70,10 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
     functionErrors: createAlarm(consumer, 'FunctionErrors', topic, {
       alarmDescription: `Whole invocations of ${consumerName} fail: a crash, a timeout or a bad setting. See its log.`,
       metric: consumer.function.metricErrors(),
+    }),
+    loopStopped: createAlarm(consumer, 'LoopStopped', topic, {
+      alarmDescription: `Lambda took a chain of messages through ${consumerName} for a loop, and stopped it.`,
+      metric: consumer.function.metric('RecursiveInvocationsDropped', { statistic: 'Sum' }),
     }),
     outage: createAlarm(consumer, 'Outage', topic, {
       alarmDescription: `Every message of ${consumerName} fails, and waits for the cause to end. Its log has the error.`,
@@ -124,7 +130,7 @@ export function createDashboard(consumer: Consumer): Dashboard {
         new LogQueryWidget({
           title: 'Recent dead letters',
           width: 24,
-          logGroupNames: [consumer.function.logGroup.logGroupName],
+          logGroupNames: [logGroupNameOf(consumer.function)],
           queryLines: [
             `filter outcome = 'dead-lettered' and consumer = '${consumerName}'`,
             'fields @timestamp, reason, errorName, errorMessage, key, attempt, messageId',

@@ -1,10 +1,19 @@
 import { Annotations, Duration, RemovalPolicy, Stack, Token } from 'aws-cdk-lib';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
-import { CfnQueue, type IQueue, Queue, QueueEncryption, type QueueProps } from 'aws-cdk-lib/aws-sqs';
+import {
+  CfnQueue,
+  DeduplicationScope,
+  FifoThroughputLimit,
+  type IQueue,
+  Queue,
+  QueueEncryption,
+  type QueueProps,
+} from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { MAX_RECEIVE_COUNT } from '../lib/consumer/defaults.js';
 import { type Limits, LONGEST_RETENTION } from './consumer-limits.js';
-import { checkSame, refuse } from './refusals.js';
+import { refuseCycles } from './queue-cycles.js';
+import { checkSame, refuse, refuseAny, together } from './refusals.js';
 
 export interface QueueingProps {
   /**
@@ -12,6 +21,11 @@ export interface QueueingProps {
    * @default - the type of `queue`, else false
    */
   readonly fifo?: boolean;
+  /**
+   * Makes SQS count its FIFO quota, and drop duplicates, for each message group instead of the whole queue.
+   * @default false
+   */
+  readonly highThroughputFifo?: boolean;
   /**
    * Your own source queue. Its settings are checked, and it gains a redrive policy if it has none.
    * @default - a new queue
@@ -47,6 +61,10 @@ export interface Queues {
 }
 
 const SQS_DEFAULTS = { visibilityTimeout: 30, messageRetentionPeriod: 345_600, maximumMessageSize: 1_048_576 };
+const HIGH_THROUGHPUT = {
+  deduplicationScope: DeduplicationScope.MESSAGE_GROUP,
+  fifoThroughputLimit: FifoThroughputLimit.PER_MESSAGE_GROUP_ID,
+};
 
 export function provideQueues(scope: Construct, props: QueueingProps, fifo: boolean, limits: Limits): Queues {
   const { queue: given, queueScope } = props;
@@ -60,6 +78,7 @@ export function provideQueues(scope: Construct, props: QueueingProps, fifo: bool
     encryptionMasterKey,
     enforceSSL: true,
     removalPolicy: props.removalPolicy ?? RemovalPolicy.RETAIN,
+    ...(fifo && props.highThroughputFifo && HIGH_THROUGHPUT),
   };
 
   if (given && !resourceOf(given) && !props.deadLetterQueue) {
@@ -78,41 +97,44 @@ export function provideQueues(scope: Construct, props: QueueingProps, fifo: bool
       },
     });
 
-  checkPair(scope, queue, deadLetterQueue, fifo);
-  checkSource(scope, queue, limits);
-  ensureRedrive(scope, queue, deadLetterQueue, limits);
+  together(
+    () => props.highThroughputFifo && checkHighThroughput(scope, queue),
+    () => checkPair(scope, queue, deadLetterQueue, fifo),
+    () => checkSame(scope, 'region', 'queue', queue, queue.queueArn),
+    () => checkSame(scope, 'region', 'deadLetterQueue', deadLetterQueue, deadLetterQueue.queueArn),
+    () => checkSource(scope, queue, limits),
+    () => ensureRedrive(scope, queue, deadLetterQueue, limits),
+  );
+  for (const each of [queue, deadLetterQueue]) refuseCycles(scope, each);
   return { queue, deadLetterQueue, retentionSeconds: retentionOf(queue) + retentionOf(deadLetterQueue) };
+}
+
+function checkHighThroughput(scope: Construct, queue: IQueue): void {
+  if (!queue.fifo) refuse(scope, 'highThroughputFifo is set, but the queue is standard. Set fifo, or remove it.');
+  if (resourceOf(queue)?.fifoThroughputLimit === HIGH_THROUGHPUT.fifoThroughputLimit) return;
+  refuse(
+    scope,
+    'highThroughputFifo applies to new queues. Remove it, and set deduplicationScope and fifoThroughputLimit on yours.',
+  );
 }
 
 function checkPair(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, fifo: boolean): void {
   const type = (isFifo: boolean): string => (isFifo ? 'FIFO' : 'standard');
-  if (queue.fifo !== fifo) refuse(scope, `fifo is ${fifo}, but queue is ${type(queue.fifo)}. Remove fifo.`);
-  if (deadLetterQueue.fifo !== fifo) {
-    refuse(scope, `deadLetterQueue is ${type(!fifo)} and the queue ${type(fifo)}. Use a ${type(fifo)} DLQ.`);
-  }
-  if (deadLetterQueue.queueArn === queue.queueArn) {
-    refuse(scope, 'deadLetterQueue is the queue itself. Use another queue.');
-  }
-  checkSame(scope, 'region', 'queue', queue, queue.queueArn);
-  checkSame(scope, 'region', 'deadLetterQueue', deadLetterQueue, deadLetterQueue.queueArn);
-
-  // The redrive policy keeps a standard message's first enqueue time, so it could expire on arrival.
   const retention = setting(queue, 'messageRetentionPeriod') ?? 0;
-  if (retentionOf(deadLetterQueue) < retention) {
-    refuse(
-      scope,
-      `deadLetterQueue keeps messages for ${retentionOf(deadLetterQueue)} s, less than the queue's ${retention} s. ` +
-        'Set its retentionPeriod to Duration.days(14).',
-    );
-  }
   const size = setting(queue, 'maximumMessageSize') ?? 0;
   const deadLetterSize = setting(deadLetterQueue, 'maximumMessageSize') ?? size;
-  if (deadLetterSize < size) {
-    refuse(
-      scope,
+  refuseAny(scope, [
+    queue.fifo !== fifo && `fifo is ${fifo}, but queue is ${type(queue.fifo)}. Remove fifo.`,
+    deadLetterQueue.fifo !== fifo &&
+      `deadLetterQueue is ${type(!fifo)} and the queue ${type(fifo)}. Use a ${type(fifo)} DLQ.`,
+    deadLetterQueue.queueArn === queue.queueArn && 'deadLetterQueue is the queue itself. Use another queue.',
+    // The redrive policy keeps a standard message's first enqueue time, so it could expire on arrival.
+    retentionOf(deadLetterQueue) < retention &&
+      `deadLetterQueue keeps messages for ${retentionOf(deadLetterQueue)} s, less than the queue's ${retention} s. ` +
+        'Set its retentionPeriod to Duration.days(14).',
+    deadLetterSize < size &&
       `deadLetterQueue takes ${deadLetterSize} bytes, less than the queue's ${size}. Remove its maxMessageSizeBytes.`,
-    );
-  }
+  ]);
 }
 
 function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {

@@ -4,12 +4,17 @@ import { Grant, type IGrantable } from 'aws-cdk-lib/aws-iam';
 import { CfnTopic, type ITopic, TopicGrants } from 'aws-cdk-lib/aws-sns';
 import { CfnQueue, type IQueue, QueueGrants } from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
+import { MAX_MESSAGE_BYTES } from '../lib/message/limits.js';
 import type { Destination as Address } from '../lib/store/items.js';
-import { checkSame, refuse } from './refusals.js';
+import { checkRange, checkSame, refuse } from './refusals.js';
 
-/** Where `tx.publish` can send. */
+/** Where `tx.publish` can send. `maxBytes` gives the size limit of an imported queue or topic. */
 export type Destination =
-  IQueue | ITopic | { readonly eventBus: IEventBus; readonly source: string; readonly detailType: string };
+  | IQueue
+  | ITopic
+  | { readonly queue: IQueue; readonly maxBytes: number }
+  | { readonly topic: ITopic; readonly maxBytes: number }
+  | { readonly eventBus: IEventBus; readonly source: string; readonly detailType: string };
 
 export interface Target {
   readonly resource: IResource;
@@ -56,9 +61,19 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
       grantReadLimit: (grantee) => TopicGrants.fromTopic(destination).actions(grantee, ['sns:GetTopicAttributes']),
     };
   }
+  if ('queue' in destination || 'topic' in destination) {
+    const { maxBytes } = destination;
+    const resource = 'queue' in destination ? destination.queue : destination.topic;
+    checkRange(scope, `${label}.maxBytes`, maxBytes, 1024, knownLimit(resource));
+    const target = targetOf(scope, label, resource);
+    return { ...target, address: { ...target.address, maxBytes } };
+  }
   const { eventBus, source, detailType } = destination;
   if (!eventBus || !source || !detailType) {
-    refuse(scope, `${label} must be a queue, a topic or { eventBus, source, detailType }.`);
+    refuse(
+      scope,
+      `${label} must be a queue, a topic, { queue, maxBytes }, { topic, maxBytes } or { eventBus, source, detailType }.`,
+    );
   }
   if (source.startsWith('aws.')) refuse(scope, `${label} has source "${source}". Use one that does not start "aws.".`);
   if (!Token.isUnresolved(detailType) && detailType.length > 128) {
@@ -76,6 +91,11 @@ function targetOf(scope: Construct, label: string, destination: Destination): Ta
 function sizeLimit({ node: { defaultChild } }: IQueue | ITopic): number | undefined {
   const isOwned = CfnQueue.isCfnQueue(defaultChild) || CfnTopic.isCfnTopic(defaultChild);
   return isOwned ? defaultChild.maximumMessageSize : undefined;
+}
+
+function knownLimit(resource: IQueue | ITopic): number {
+  const limit = sizeLimit(resource);
+  return limit === undefined || Token.isUnresolved(limit) ? MAX_MESSAGE_BYTES : limit;
 }
 
 function grantPutEvents(eventBus: IEventBus, grantee: IGrantable): void {

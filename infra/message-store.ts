@@ -1,6 +1,13 @@
-import { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import { Annotations, Duration, RemovalPolicy } from 'aws-cdk-lib';
 import type { Alarm, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
-import { AttributeType, BillingMode, ProjectionType, Table, TableEncryption } from 'aws-cdk-lib/aws-dynamodb';
+import {
+  AttributeType,
+  BillingMode,
+  ProjectionType,
+  Table,
+  TableEncryption,
+  type WarmThroughput,
+} from 'aws-cdk-lib/aws-dynamodb';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import { Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { Bucket } from 'aws-cdk-lib/aws-s3';
@@ -13,6 +20,7 @@ import { sweeperCode } from './bundled-code.js';
 import { type FunctionSettings, withDefaults } from './function-defaults.js';
 import { createAlarm, describeForTools, runtimeMetric } from './monitoring.js';
 import { createPayloadBucket, grantWritePayloads } from './payloads.js';
+import { refuseAny } from './refusals.js';
 import { noSuccessfulRun, runEveryMinute, SCHEDULED_TIMEOUT } from './schedule.js';
 import { grantQueryDue, grantTable, TABLE_ACTIONS } from './table-grants.js';
 
@@ -42,9 +50,17 @@ export interface MessageStoreProps {
    * @default Duration.minutes(5)
    */
   readonly maxUnsentAge?: Duration;
+  /**
+   * Readies the table for a burst, for a one-time charge. Its index gets the write units too. AWS never lowers it.
+   * @default - 12,000 read and 4,000 write units a second, which is also the least
+   */
+  readonly warmThroughput?: WarmThroughput;
   /** Further props of the sweeper's function, such as `vpc`. */
   readonly sweeperProps?: Omit<FunctionSettings, 'role' | 'timeout'>;
 }
+
+const NEW_TABLE_THROUGHPUT = { readUnitsPerSecond: 12_000, writeUnitsPerSecond: 4000 };
+const DEFAULT_TABLE_QUOTA = 40_000;
 
 /** The table of dedup records, outgoing messages and half messages, and the sweeper that sends what is overdue. */
 export class MessageStore extends Construct {
@@ -61,7 +77,7 @@ export class MessageStore extends Construct {
     super(scope, id);
     this.removalPolicy = props.removalPolicy ?? RemovalPolicy.RETAIN;
     this.alarmTopic = props.alarmTopic;
-    this.table = this.createTable(props.encryptionKey);
+    this.table = this.createTable(props);
     this.payloadBucket = props.payloads
       ? createPayloadBucket(this, {
           encryptionKey: props.encryptionKey,
@@ -97,13 +113,16 @@ export class MessageStore extends Construct {
     this.longestRetentionSeconds = Math.max(this.longestRetentionSeconds, retention.toSeconds());
   }
 
-  private createTable(encryptionKey: IKey | undefined): Table {
+  private createTable({ encryptionKey, warmThroughput }: MessageStoreProps): Table {
+    if (warmThroughput) checkWarmThroughput(this, warmThroughput);
+    const { writeUnitsPerSecond } = warmThroughput ?? {};
     const table = new Table(this, 'Table', {
       partitionKey: { name: 'pk', type: AttributeType.STRING },
       billingMode: BillingMode.PAY_PER_REQUEST,
       timeToLiveAttribute: 'expiresAt',
       pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
       removalPolicy: this.removalPolicy,
+      warmThroughput,
       ...(encryptionKey && { encryption: TableEncryption.CUSTOMER_MANAGED, encryptionKey }),
     });
     table.addGlobalSecondaryIndex({
@@ -111,6 +130,8 @@ export class MessageStore extends Construct {
       partitionKey: { name: 'dueShard', type: AttributeType.STRING },
       sortKey: { name: 'dueAt', type: AttributeType.NUMBER },
       projectionType: ProjectionType.KEYS_ONLY,
+      // Each commit that publishes writes to the index, and a throttled index throttles its table.
+      warmThroughput: writeUnitsPerSecond ? { writeUnitsPerSecond } : undefined,
     });
     return table;
   }
@@ -133,4 +154,24 @@ export class MessageStore extends Construct {
     runEveryMinute(this, sweeper);
     return sweeper;
   }
+}
+
+function checkWarmThroughput(scope: Construct, given: WarmThroughput): void {
+  const settings = Object.entries(NEW_TABLE_THROUGHPUT).flatMap(([name, least]) => {
+    const units = given[name as keyof WarmThroughput];
+    return units === undefined ? [] : { name, units, least };
+  });
+  refuseAny(scope, [
+    settings.length === 0 && 'warmThroughput is empty. Give readUnitsPerSecond, writeUnitsPerSecond or both.',
+    ...settings.map(
+      ({ name, units, least }) =>
+        !(Number.isInteger(units) && units >= least) &&
+        `warmThroughput.${name} is ${units}. Set it to a whole number of at least ${least}, which a new table has.`,
+    ),
+  ]);
+  if (settings.every(({ units }) => units <= DEFAULT_TABLE_QUOTA)) return;
+  Annotations.of(scope).addWarningV2(
+    'sqs-once:tableQuota',
+    `warmThroughput is above DynamoDB's default quota of ${DEFAULT_TABLE_QUOTA} units for a table. Have it raised first.`,
+  );
 }

@@ -11,6 +11,7 @@ import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import type { Construct } from 'constructs';
 import { METRICS_NAMESPACE } from '../lib/support/metrics.js';
+import { admitCloudWatch } from './alarm-topic.js';
 
 export const MINUTE = Duration.minutes(1);
 
@@ -42,7 +43,10 @@ export function createAlarm(scope: Construct, id: string, topic: ITopic | undefi
     treatMissingData: TreatMissingData.NOT_BREACHING,
     ...settings,
   });
-  if (topic) alarm.addAlarmAction(new SnsAction(topic));
+  if (topic) {
+    alarm.addAlarmAction(new SnsAction(topic));
+    admitCloudWatch(scope, topic);
+  }
   return alarm;
 }
 

@@ -2,8 +2,30 @@ import { Arn, ArnFormat, type IResource, Stack, Token } from 'aws-cdk-lib';
 import type { IConstruct } from 'constructs';
 import { NAME_PATTERN } from '../lib/store/keys.js';
 
+class Refusal extends Error {}
+
 export function refuse(scope: IConstruct, problem: string): never {
-  throw new Error(`${scope.node.path}: ${problem}`);
+  throw new Refusal(`${scope.node.path}: ${problem}`);
+}
+
+/** Refuses with each of the problems that is a text. */
+export function refuseAny(scope: IConstruct, problems: readonly (string | false | undefined)[]): void {
+  together(...problems.map((problem) => () => problem && refuse(scope, problem)));
+}
+
+/** Takes every step even if some are refused, so that one synth reports all of them, each on a line. */
+export function together<T extends unknown[]>(...steps: { [At in keyof T]: () => T[At] }): T {
+  const refusals: string[] = [];
+  const results = steps.map((step) => {
+    try {
+      return step();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      return refusals.push(error.message);
+    }
+  });
+  if (refusals.length > 0) throw new Refusal(refusals.join('\n'));
+  return results as T;
 }
 
 export function checkName(scope: IConstruct, prop: string, name: string): void {

@@ -6,6 +6,7 @@ import {
   Policy,
   type PolicyStatement,
 } from 'aws-cdk-lib/aws-iam';
+import { CfnParameter } from 'aws-cdk-lib/aws-ssm';
 import type { Construct } from 'constructs';
 import { digest } from '../lib/message/fingerprint.js';
 import type { Target } from './destinations.js';
@@ -28,13 +29,23 @@ class SweeperAccess extends Policy {
 
   constructor(stack: Stack, id: string, store: MessageStore, target: Target) {
     const role = store.sweeper.role as IRole;
-    // Policies of one name overwrite each other, and CDK's default name repeats from stack to stack.
-    super(stack, id, { roles: [role], policyName: `send-${shortHash(stack.node.addr, id)}` });
-    this.store = store;
     const isKept = store.removalPolicy !== RemovalPolicy.DESTROY;
+    // Policies of one name overwrite each other, and CDK's default name repeats from stack to stack.
+    const name = isKept ? freshName(stack, id) : shortHash(stack.node.addr, id);
+    super(stack, id, { roles: [role], policyName: `send-${name}` });
+    this.store = store;
     this.applyRemovalPolicy(isKept ? RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE : RemovalPolicy.DESTROY);
     target.grantSend(new RoleThroughPolicy(role, this));
   }
+}
+
+/**
+ * CloudFormation refuses to create a policy under the name of one that was left behind. It gives a nameless parameter,
+ * which costs nothing and is not retained, a new random name each time the policy comes back.
+ */
+function freshName(stack: Stack, id: string): string {
+  const value = "This parameter's generated name is part of the name of a policy on the role of sqs-once's sweeper.";
+  return new CfnParameter(stack, `NameOf${id}`, { type: 'String', value }).ref;
 }
 
 /** The role as resource policies see it, with its own statements going to a policy of our choice. */

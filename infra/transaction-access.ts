@@ -7,7 +7,7 @@ import { VARIABLE_PREFIX, VARIABLES } from '../lib/support/variables.js';
 import { type Destination, resolveTarget, type Target } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { grantWritePayloads } from './payloads.js';
-import { checkSame, refuse } from './refusals.js';
+import { checkSame, refuse, refuseAny, together } from './refusals.js';
 import { grantSweeper } from './sweeper-access.js';
 import { grantBusinessTable, grantTable, TABLE_ACTIONS } from './table-grants.js';
 
@@ -40,22 +40,27 @@ export class TransactionAccess {
   private readonly tables: readonly ITable[];
   private readonly targets: readonly Target[];
 
-  constructor(
-    scope: Construct,
-    { store, tables = {}, destinations = {} }: TransactionProps,
-    settings: Readonly<Record<string, string>>,
-  ) {
-    checkTable(scope, 'store', store.table);
-    for (const [variable, table] of Object.entries(tables)) {
-      if (!TABLE_VARIABLE.test(variable)) {
-        refuse(
-          scope,
-          `tables has the key "${variable}". Use a variable name, such as ORDERS_TABLE, outside ${VARIABLE_PREFIX}*.`,
-        );
-      }
-      checkTable(scope, `tables.${variable}`, table);
-    }
-    const targets = Object.entries(destinations).map(([name, to]) => [name, resolveTarget(scope, name, to)] as const);
+  /** Checks the props, and lets the sweeper send to the destinations. */
+  constructor(scope: Construct, { store, tables = {}, destinations = {} }: TransactionProps) {
+    const [targets] = together(
+      () =>
+        together(
+          ...Object.entries(destinations).map(
+            ([name, to]) =>
+              () =>
+                [name, resolveTarget(scope, name, to)] as const,
+          ),
+        ),
+      () => checkTable(scope, 'store', store.table),
+      () =>
+        together(
+          ...Object.entries(tables).map(
+            ([variable, table]) =>
+              () =>
+                checkBusinessTable(scope, variable, table),
+          ),
+        ),
+    );
     for (const [, target] of targets) grantSweeper(scope, store, target);
 
     this.scope = scope;
@@ -64,7 +69,6 @@ export class TransactionAccess {
     this.targets = targets.map(([, target]) => target);
     this.environment = {
       ...Object.fromEntries(Object.entries(tables).map(([variable, table]) => [variable, table.tableName])),
-      ...settings,
       [VARIABLES.tableName]: store.table.tableName,
       ...(store.payloadBucket && { [VARIABLES.payloadBucket]: store.payloadBucket.bucketName }),
       [VARIABLES.destinations]: Stack.of(scope).toJsonString(
@@ -83,7 +87,12 @@ export class TransactionAccess {
     return grantTable(this.store.table, grantee, TABLE_ACTIONS.store);
   }
 
-  connect(target: LambdaFunction, ownEnvironment: Readonly<Record<string, string>> = {}): void {
+  /** `own` is what the function's environment holds already. */
+  connect(
+    target: LambdaFunction,
+    settings: Readonly<Record<string, string>>,
+    own: Readonly<Record<string, unknown>> = {},
+  ): void {
     const owner = owners.get(target);
     if (owner) {
       refuse(
@@ -93,14 +102,30 @@ export class TransactionAccess {
       );
     }
     owners.set(target, this.scope);
-    for (const [variable, value] of Object.entries(this.environment)) {
-      if (variable in ownEnvironment) {
-        refuse(this.scope, `environment sets ${variable}, which is derived from the props. Remove it.`);
-      }
-      target.addEnvironment(variable, value);
-    }
+    const variables = Object.entries({ ...this.environment, ...settings });
+    const resolved = (value: unknown): string => JSON.stringify(Stack.of(target).resolve(value));
+    refuseAny(
+      this.scope,
+      variables.map(
+        ([variable, value]) =>
+          variable in own &&
+          resolved(own[variable]) !== resolved(value) &&
+          `environment sets ${variable}, which is derived from the props. Remove it.`,
+      ),
+    );
+    for (const [variable, value] of variables) target.addEnvironment(variable, value);
     this.grant(target);
   }
+}
+
+function checkBusinessTable(scope: Construct, variable: string, table: ITable): void {
+  if (!TABLE_VARIABLE.test(variable)) {
+    refuse(
+      scope,
+      `tables has the key "${variable}". Use a variable name, such as ORDERS_TABLE, outside ${VARIABLE_PREFIX}*.`,
+    );
+  }
+  checkTable(scope, `tables.${variable}`, table);
 }
 
 function checkTable(scope: Construct, label: string, table: ITable): void {

@@ -1,12 +1,12 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import type { Dashboard, Metric, MetricOptions } from 'aws-cdk-lib/aws-cloudwatch';
 import { Grant, type IGrantable, type IPrincipal } from 'aws-cdk-lib/aws-iam';
-import type { EventSourceMapping } from 'aws-cdk-lib/aws-lambda';
+import type { EventSourceMapping, Function as LambdaFunction } from 'aws-cdk-lib/aws-lambda';
 import type { IBucket } from 'aws-cdk-lib/aws-s3';
 import type { IQueue } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
 import { VARIABLES } from '../lib/support/variables.js';
-import { BundledFunction, type BundledFunctionOptions } from './bundled-function.js';
+import { addMapping, type FunctionChoice, functionFacts, provideFunction } from './consumer-function.js';
 import { checkConcurrency, deriveLimits, type LimitProps } from './consumer-limits.js';
 import {
   type ConsumerAlarms,
@@ -20,15 +20,18 @@ import { grantReadQueueLimit, grantSendToQueue } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { describeForTools, runtimeMetric } from './monitoring.js';
 import { grantReadPayloads } from './payloads.js';
-import { checkName, othersInApp, refuse } from './refusals.js';
+import { checkName, othersInApp, refuse, together } from './refusals.js';
 import { grantTable, TABLE_ACTIONS } from './table-grants.js';
 import { TransactionAccess, type TransactionProps } from './transaction-access.js';
 
-export interface TransactionalConsumerProps extends TransactionProps, QueueingProps, LimitProps, MonitoringProps {
+export interface TransactionalConsumerProps
+  extends TransactionProps,
+    FunctionChoice,
+    QueueingProps,
+    LimitProps,
+    MonitoringProps {
   /** Names the dedup scope. Under a new name, every message counts as new. */
   readonly consumerName: string;
-  /** The handler's source file: absolute, or from the directory of cdk.json. */
-  readonly entry: string;
   /**
    * How much longer than its time in the queue and the DLQ a message is still known as a duplicate.
    * @default Duration.days(30)
@@ -39,8 +42,6 @@ export interface TransactionalConsumerProps extends TransactionProps, QueueingPr
    * @default - none
    */
   readonly payloadBuckets?: readonly IBucket[];
-  /** Further props of the function, such as `memorySize`, `environment`, `vpc` and `bundling`. */
-  readonly functionProps?: Omit<BundledFunctionOptions, 'timeout'>;
 }
 
 const RETENTION_MARGIN = Duration.days(1);
@@ -51,7 +52,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
   readonly store: MessageStore;
   readonly queue: IQueue;
   readonly deadLetterQueue: IQueue;
-  readonly function: BundledFunction;
+  readonly function: LambdaFunction;
   readonly mapping: EventSourceMapping;
   /** The life of a dedup record. */
   readonly retention: Duration;
@@ -62,16 +63,21 @@ export class TransactionalConsumer extends Construct implements IGrantable {
 
   constructor(scope: Construct, id: string, props: TransactionalConsumerProps) {
     super(scope, id);
-    const { consumerName, store, functionProps, maxConcurrency, replayWindow = Duration.days(30) } = props;
-    checkName(this, 'consumerName', consumerName);
+    const { consumerName, store, replayWindow = Duration.days(30) } = props;
     this.consumerName = consumerName;
     this.store = store;
-    this.checkRivals(props.queue);
-    checkConcurrency(this, functionProps?.reservedConcurrentExecutions, maxConcurrency);
-
+    const facts = functionFacts(this, props);
     const fifo = props.fifo ?? props.queue?.fifo ?? false;
-    const limits = deriveLimits(this, props, fifo);
-    const queues = provideQueues(this, props, fifo, limits);
+    const [, , , { limits, queues }, access] = together(
+      () => checkName(this, 'consumerName', consumerName),
+      () => this.checkRivals(props.queue),
+      () => checkConcurrency(this, props, facts.reservedConcurrency),
+      () => {
+        const limits = deriveLimits(this, props, facts.timeout, fifo);
+        return { limits, queues: provideQueues(this, props, fifo, limits) };
+      },
+      () => new TransactionAccess(this, props),
+    );
     this.queue = queues.queue;
     this.deadLetterQueue = queues.deadLetterQueue;
     const retentionSeconds = queues.retentionSeconds + replayWindow.plus(RETENTION_MARGIN).toSeconds();
@@ -80,7 +86,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     const otherBuckets = props.payloadBuckets ?? [];
     this.payloadBuckets = [...new Set([store.payloadBucket ?? [], otherBuckets].flat())];
 
-    const access = new TransactionAccess(this, props, {
+    const settings = {
       [VARIABLES.consumer]: consumerName,
       [VARIABLES.deadLetterQueueUrl]: this.deadLetterQueue.queueUrl,
       [VARIABLES.maxAttempts]: String(limits.maxAttempts),
@@ -88,22 +94,15 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       [VARIABLES.retentionSeconds]: String(retentionSeconds),
       [VARIABLES.partialResponses]: 'true',
       ...(otherBuckets.length > 0 && { [VARIABLES.payloadBuckets]: namesOf(otherBuckets).join(',') }),
-    });
-    const timeout = Duration.seconds(limits.timeoutSeconds);
-    this.function = new BundledFunction(this, 'Function', { ...functionProps, entry: props.entry, timeout });
+    };
+    this.function = provideFunction(this, props, facts.timeout);
     this.grantPrincipal = this.function.grantPrincipal;
-    access.connect(this.function, functionProps?.environment);
+    access.connect(this.function, settings, facts.environment);
     this.queue.grantConsumeMessages(this.function);
     grantSendToQueue(this.deadLetterQueue, this.function);
     grantReadQueueLimit(this.deadLetterQueue, this.function);
     for (const bucket of this.payloadBuckets) grantReadPayloads(bucket, this.function);
-    this.mapping = this.function.addEventSourceMapping('Mapping', {
-      eventSourceArn: this.queue.queueArn,
-      reportBatchItemFailures: true,
-      batchSize: limits.batchSize,
-      maxBatchingWindow: limits.windowSeconds > 0 ? Duration.seconds(limits.windowSeconds) : undefined,
-      maxConcurrency,
-    });
+    this.mapping = addMapping(this, this.function, this.queue, limits);
 
     this.alarms = createConsumerAlarms(this, props.alarmTopic ?? store.alarmTopic, props.maxMessageAge);
     this.dashboard = props.dashboard === false ? undefined : createDashboard(this);

@@ -8,7 +8,7 @@ import { VARIABLES } from '../lib/support/variables.js';
 import { BundledFunction, type BundledFunctionProps } from './bundled-function.js';
 import type { MessageStore } from './message-store.js';
 import { createAlarm, describeForTools, lateStagingIn, runtimeMetric } from './monitoring.js';
-import { checkName, othersInApp, refuse } from './refusals.js';
+import { checkName, othersInApp, refuse, together } from './refusals.js';
 import { noSuccessfulRun, runEveryMinute, SCHEDULED_TIMEOUT } from './schedule.js';
 import { grantQueryDue } from './table-grants.js';
 import { TransactionAccess, type TransactionProps } from './transaction-access.js';
@@ -47,27 +47,28 @@ export class TransactionalProducer extends Construct {
   readonly environment: Readonly<Record<string, string>>;
   /** With `checkBack` only. */
   readonly checker: BundledFunction | undefined;
-  /** All but `lateStaging` come with `checkBack` only. */
-  readonly alarms: { readonly lateStaging: Alarm } & Partial<CheckerAlarms>;
+  /** With `checkBack` only. */
+  readonly alarms: CheckerAlarms | undefined;
+  readonly lateStagingAlarm: Alarm;
   private readonly access: TransactionAccess;
 
   constructor(scope: Construct, id: string, props: TransactionalProducerProps) {
     super(scope, id);
     const { producerName, store } = props;
-    checkName(this, 'producerName', producerName);
     this.producerName = producerName;
     this.store = store;
-    this.checkRivals();
-
-    this.access = new TransactionAccess(this, props, { [VARIABLES.producer]: producerName });
-    this.environment = this.access.environment;
-    if (props.function) this.access.connect(props.function);
+    [, , this.access] = together(
+      () => checkName(this, 'producerName', producerName),
+      () => this.checkRivals(),
+      () => new TransactionAccess(this, props),
+    );
+    this.environment = { ...this.access.environment, [VARIABLES.producer]: producerName };
+    if (props.function) this.access.connect(props.function, this.environment);
     this.checker = props.checkBack && this.createChecker(props.checkBack);
     const topic = props.alarmTopic ?? store.alarmTopic;
-    this.alarms = {
-      lateStaging: createAlarm(this, 'LateStaging', topic, lateStagingIn(producerName, this.metric('LateStaging'))),
-      ...(this.checker && this.createCheckerAlarms(this.checker, topic)),
-    };
+    const lateStaging = lateStagingIn(producerName, this.metric('LateStaging'));
+    this.lateStagingAlarm = createAlarm(this, 'LateStaging', topic, lateStaging);
+    this.alarms = this.checker && this.createCheckerAlarms(this.checker, topic);
     describeForTools(this, 'producer', { name: producerName, tableName: store.table.tableName });
   }
 
@@ -97,7 +98,7 @@ export class TransactionalProducer extends Construct {
 
   private createChecker(props: BundledFunctionProps): BundledFunction {
     const checker = new BundledFunction(this, 'Checker', { ...props, timeout: SCHEDULED_TIMEOUT });
-    this.access.connect(checker, props.environment);
+    this.access.connect(checker, this.environment, props.environment);
     grantQueryDue(this.store.table, checker);
     runEveryMinute(this, checker);
     return checker;

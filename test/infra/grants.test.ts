@@ -1,4 +1,4 @@
-import { Aws, Duration, Fn, Stack } from 'aws-cdk-lib';
+import { Aws, Duration, Fn, RemovalPolicy, Stack } from 'aws-cdk-lib';
 import { Table } from 'aws-cdk-lib/aws-dynamodb';
 import { EventBus } from 'aws-cdk-lib/aws-events';
 import { AccountRootPrincipal, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
@@ -171,13 +171,23 @@ describe("the sweeper's access to a destination", () => {
     expect(after.policies).toHaveLength(1);
     const [[oldId, oldPolicy], [newId, newPolicy]] = [...before.policies, ...after.policies];
     expect(newId).not.toBe(oldId);
-    expect(newPolicy.Properties.PolicyName).not.toBe(oldPolicy.Properties.PolicyName);
+    expect(newPolicy.Properties.PolicyName).not.toEqual(oldPolicy.Properties.PolicyName);
     expect(oldPolicy.DeletionPolicy).toBe('RetainExceptOnCreate');
     expect(resourceOf(before.store.sweeper.role).DeletionPolicy).toBe('Retain');
   });
 
-  it('is one policy in each publishing stack, under names that differ', () => {
-    const { app, stack: state, consumer } = setUp();
+  it('gets a new name each time it is created, so that it never meets the one that was left behind', () => {
+    const { store, policies } = publishingTo('arn:aws:sqs:eu-west-1:111111111111:out');
+    const [, source] = /^send-<(\w+)>$/.exec(text(policies[0][1].Properties.PolicyName));
+    // Without a name or a deletion policy, it is deleted with the stack and named at random when it returns.
+    expect(templateOf(Stack.of(store)).Resources[source]).toEqual({
+      Type: 'AWS::SSM::Parameter',
+      Properties: { Type: 'String', Value: expect.any(String) },
+    });
+  });
+
+  it('is one policy in each publishing stack, under fixed names that differ if nothing is retained', () => {
+    const { app, stack: state, consumer } = setUp(() => ({ removalPolicy: RemovalPolicy.DESTROY }));
     const destinations = { out: new Queue(state, 'Out') };
     const [first, second] = ['First', 'Second'].map((id) => new Stack(app, id, { env }));
     consumer({ consumerName: 'a', destinations }, first, 'A');

@@ -86,7 +86,9 @@ it('rings for late staging, parked messages, contradictions and a failing checke
     ],
     Threshold: 1,
   };
-  expect(Object.values(producer.alarms).map((alarm) => resourceOf(alarm).Properties)).toMatchObject([
+  expect(
+    [producer.lateStagingAlarm, ...Object.values(producer.alarms)].map((alarm) => resourceOf(alarm).Properties),
+  ).toMatchObject([
     { ...shared, AlarmActions, MetricName: 'LateStaging', Statistic: 'Sum' },
     { ...shared, AlarmActions, MetricName: 'Parked', Statistic: 'Maximum' },
     { ...shared, AlarmActions, MetricName: 'Contradictions', Statistic: 'Sum' },
@@ -95,6 +97,7 @@ it('rings for late staging, parked messages, contradictions and a failing checke
 });
 
 it('deploys no checker without a check-back entry', () => {
+  expect(outboxOnly.alarms).toBeUndefined();
   expect(outboxOnly.node.children.map(({ node }) => node.id)).toEqual(['LateStaging', 'Manifest']);
 });
 
