@@ -11,7 +11,7 @@ export interface BundledFunctionOptions extends FunctionSettings {
    */
   readonly handler?: string;
   /**
-   * Further esbuild options.
+   * Further esbuild options, and `nodeModules` for packages that cannot be bundled.
    * @default - minified, with every dependency inside
    */
   readonly bundling?: BundlingOptions;
@@ -29,6 +29,9 @@ export class BundledFunction extends LambdaFunction {
     id: string,
     { entry, handler = 'handler', bundling, ...settings }: BundledFunctionProps,
   ) {
-    super(scope, id, { ...withDefaults(scope, id, settings), code: bundledCode(scope, entry, handler, bundling) });
+    super(scope, id, {
+      ...withDefaults(scope, id, settings),
+      code: bundledCode(scope, entry, handler, { ...settings, bundling }),
+    });
   }
 }
