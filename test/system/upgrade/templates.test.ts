@@ -1,0 +1,72 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import { unpackRelease } from './release.js';
+import { APPS, root, synthesize } from './synthesize.js';
+
+const previous = unpackRelease('0.1.0');
+
+const resourcesOf = (templates, type) =>
+  Object.entries(templates).flatMap(([stack, { Resources }]) =>
+    Object.entries(Resources)
+      .filter(([, { Type }]) => type.test(Type))
+      .map(([id, resource]) => [`${stack}/${id}`, resource]),
+  );
+
+/** All settings must stay, so none can force a replacement. The receive count alone is changed, which is done in place. */
+function stateOf(templates) {
+  const state = structuredClone(resourcesOf(templates, /::(Table|GlobalTable|Queue)$/));
+  for (const [, { Properties }] of state) delete Properties?.RedrivePolicy?.maxReceiveCount;
+  return Object.fromEntries(state);
+}
+
+/** One line for each action that a role's or a resource's policy allows or denies on each resource. */
+function grantsOf(templates) {
+  return resourcesOf(templates, /./).flatMap(([path, { Properties = {} }]) => {
+    const { PolicyDocument, KeyPolicy, ManagedPolicyArns = [], Roles = [path] } = Properties;
+    const statements = (PolicyDocument ?? KeyPolicy)?.Statement ?? [];
+    const rights = statements.flatMap(({ Action, Resource, Effect, Principal, Condition }) =>
+      [Action].flat().flatMap((action) => [Resource].flat().map((arn) => [Effect, action, arn, Principal, Condition])),
+    );
+    const [stack] = path.split('/');
+    return Roles.flatMap((role) =>
+      [...rights, ...ManagedPolicyArns].map((right) => JSON.stringify([stack, role, right])),
+    );
+  });
+}
+
+const exportsOf = (templates) =>
+  Object.values(templates).flatMap(({ Outputs = {} }) => Object.values(Outputs).filter(({ Export }) => Export));
+
+describe.each([
+  ["0.1.0's shop", APPS.shop, previous],
+  ["0.1.0's shop, as it is written today,", APPS.shop, root],
+  ["the stacks of 0.1.0's manual", APPS.manual, previous],
+])('upgrading %s', (_name, app, program) => {
+  let before;
+  let after;
+  beforeAll(() => {
+    before = synthesize(app, { program: previous, library: previous });
+    after = synthesize(app, { program, library: root });
+  }, 600_000);
+
+  test('replaces no table or queue', () => {
+    expect(Object.keys(stateOf(before)).length).toBeGreaterThan(10);
+    const kept = Object.entries(stateOf(after)).filter(([path]) => path in stateOf(before));
+    expect(Object.fromEntries(kept)).toEqual(stateOf(before));
+  });
+
+  test('keeps every resource under its logical id', () => {
+    const idsOf = (templates) => resourcesOf(templates, /./).map(([path, { Type }]) => `${path} ${Type}`);
+    expect(idsOf(before).filter((id) => !idsOf(after).includes(id))).toEqual([]);
+  });
+
+  test('loses no grant', () => {
+    const [had, has] = [grantsOf(before), grantsOf(after)];
+    expect(had.filter((grant) => !has.includes(grant))).toEqual([]);
+    // This also shows that the two runs used different constructs.
+    expect(has.filter((grant) => !had.includes(grant)).join()).toContain('dynamodb:Query');
+  });
+
+  test('keeps the exports, which another stack may be using', () => {
+    expect(exportsOf(after)).toEqual(expect.arrayContaining(exportsOf(before)));
+  });
+});
