@@ -2,6 +2,8 @@ import { Duration, Stack } from 'aws-cdk-lib';
 import { AttributeType, TableV2 } from 'aws-cdk-lib/aws-dynamodb';
 import { EventBus } from 'aws-cdk-lib/aws-events';
 import { Key } from 'aws-cdk-lib/aws-kms';
+import { Runtime } from 'aws-cdk-lib/aws-lambda';
+import { NodejsFunction } from 'aws-cdk-lib/aws-lambda-nodejs';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import { Queue } from 'aws-cdk-lib/aws-sqs';
@@ -69,6 +71,29 @@ export class ImportsStack extends Stack {
       entry: 'handlers/shop/orders.ts',
       store,
       payloadBuckets: [Bucket.fromBucketName(this, 'Partner', 'partner-uploads')],
+    });
+  }
+}
+
+export class AdoptingStack extends Stack {
+  constructor(scope: Construct, id: string) {
+    super(scope, id);
+    const store = new MessageStore(this, 'Store', { warmThroughput: { writeUnitsPerSecond: 20_000 } });
+    const queue = new Queue(this, 'Payments', { visibilityTimeout: Duration.minutes(2) });
+    const worker = new NodejsFunction(this, 'Worker', {
+      entry: 'handlers/shop/payments.ts',
+      runtime: Runtime.NODEJS_24_X,
+      timeout: Duration.seconds(20),
+    });
+    new TransactionalConsumer(this, 'Consumer', { consumerName: 'payments', function: worker, queue, store });
+
+    new TransactionalConsumer(this, 'Trades', {
+      consumerName: 'trades',
+      entry: 'handlers/shop/payments.ts',
+      store,
+      fifo: true,
+      highThroughputFifo: true,
+      provisionedPollers: { minimum: 5, maximum: 50 },
     });
   }
 }

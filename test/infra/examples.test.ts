@@ -1,7 +1,7 @@
 import { Stack } from 'aws-cdk-lib';
 import { CfnQueue } from 'aws-cdk-lib/aws-sqs';
 import { expect, it } from 'vitest';
-import { ImportsStack, OrdersStack, PaymentsStack } from '../../docs/examples/deploying.js';
+import { AdoptingStack, ImportsStack, OrdersStack, PaymentsStack } from '../../docs/examples/deploying.js';
 import { ServiceStack } from '../../infra/shop/service-stack.js';
 import { StateStack } from '../../infra/shop/state-stack.js';
 import { templateOf, unbundledApp } from './support.js';
@@ -48,9 +48,10 @@ it("passes CDK's validation with the manual's stacks, which a bad resource does 
     new PaymentsStack(app, 'Payments');
     new OrdersStack(app, 'Orders');
     new ImportsStack(app, 'Imports');
+    new AdoptingStack(app, 'Adopting');
     spoil?.(new Stack(app, 'Bad'));
     return app;
   };
-  expect(appWith().synth().stacks).toHaveLength(3);
+  expect(appWith().synth().stacks).toHaveLength(4);
   expect(() => appWith((stack) => new CfnQueue(stack, 'Queue', { delaySeconds: 901 })).synth()).toThrow(/901/);
 });
