@@ -37,6 +37,7 @@ export class Trace {
   readonly written = new Set<string>();
   crashedAt: Step | undefined;
   tables: ReadonlyMap<string, Table> = new Map();
+  onCrash: ((sandbox: Sandbox) => void) | undefined;
   readonly #counts = new Map<string, number>();
 
   constructor(private readonly crash?: Crash) {}
@@ -67,6 +68,7 @@ export class Trace {
 
     const crashes = !this.crashedAt && this.crash?.at(step);
     if (crashes) this.crashedAt = step;
+    if (crashes) this.onCrash?.(sandbox);
     if (crashes && this.crash?.when === 'before') sandbox.dead = true;
     return () => {
       if (crashes) sandbox.dead = true;

@@ -22,6 +22,8 @@ export interface CrashReport {
 
 type Scenario = (harness: Harness) => unknown;
 
+/** On top of the timeout. A caller that came back sooner would be told that a `tx.call` may still be under way. */
+const CALLERS_PATIENCE_MS = 60_000;
 const MAX_LISTED = 10;
 const MAX_LINE = 500;
 
@@ -128,6 +130,9 @@ async function run(
 ): Promise<{ state: Collection[]; outcomes: MessageOutcome[]; objection: string[] }> {
   const { harness, tables } = await openHarness(options, trace.watcher);
   trace.tables = tables.byVariable;
+  trace.onCrash = ({ functionName }) => {
+    if (Object.hasOwn(options.producers ?? {}, functionName)) harness.aws.clock.advance(CALLERS_PATIENCE_MS);
+  };
   const outcomes: MessageOutcome[] = [];
   const drain: Harness['drain'] = async (drainOptions) => {
     const drained = await harness.drain(drainOptions);

@@ -3,7 +3,7 @@ import { request } from 'node:http';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocumentClient, GetCommand, PutCommand, UpdateCommand } from '@aws-sdk/lib-dynamodb';
-import { PermanentError, transportId } from 'sqs-once';
+import { createProducer, PermanentError, transportId } from 'sqs-once';
 import { CrashTestError, crashTest } from 'sqs-once/testing';
 import { expect, test } from 'vitest';
 import { consumer, count, startOutsider, tables } from './setup.js';
@@ -224,4 +224,28 @@ test('`check` takes the place of the comparison, and fails by throwing or by ret
   expect((await crash(handler, { check: atMost(2) })).failures).toEqual([]);
   await expect(crash(handler, { check: atMost(1) })).rejects.toThrow(/Crash after UpdateItem.*\n.*returned false/);
   await expect(crash(handler, { check: () => expect.fail('never') })).rejects.toThrow(/without any crash:\n.*never/);
+});
+
+test("a producer's request gives its caller the answer that was committed, wherever it crashes", async () => {
+  const mails = [];
+  const producer = createProducer({ name: 'api' });
+  const handler = (payload) =>
+    producer.request({ id: 'r1', payload }, async (tx) => {
+      const id = await tx.step('open', (tx) => {
+        const id = randomUUID();
+        tx.put({ TableName, Item: { id } });
+        return id;
+      });
+      await tx.call('mail', () => mails.push({ id }), { ifUnknown: () => (mails[0] ? { result: 1 } : 'repeat') });
+      return { id };
+    });
+  const options = { producers: { api: { handler } }, tables, fakes: { mails: listing(mails) }, ignore: ['id'] };
+  const { crashPoints } = await crashTest(options, async (app) => {
+    const answer = await app.invoke('api', { to: 'ada' });
+    expect(await app.invoke('api', { to: 'ada' })).toEqual(answer);
+    expect(await app.items('ITEMS')).toEqual([answer]);
+    expect(mails).toEqual([answer]);
+  });
+
+  expect(crashPoints.length).toBeGreaterThanOrEqual(8);
 });
