@@ -70,6 +70,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
           : settle(batch, arrival, labelOf(arrival), { kind: 'held-back', error: heldBack(), seconds })),
       );
       if (outcome.kind === 'retried') seconds = outcome.delaySeconds;
+      else if (arrival.alone) await tell(true);
     }
   }
 

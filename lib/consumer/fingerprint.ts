@@ -45,7 +45,7 @@ function asSent({ decode, format }: Opening, { content, envelope, sentPointer }:
 /** EventBridge has no attributes, so tracers write into the detail. */
 function withoutTracing(detail: unknown): unknown {
   return isObject(detail)
-    ? Object.fromEntries(Object.entries(detail).filter(([name]) => !isTracingField(name)))
+    ? Object.fromEntries(Object.entries(detail).filter(([name, value]) => !isTracingField(name, value)))
     : detail;
 }
 
@@ -70,7 +70,7 @@ export function checkOwner(settings: ConsumerSettings, stored: KeyItem, message:
   const differing = differences(stored, message);
   const isBegun = stored.kind === 'progress';
   const resumes = isBegun && edit?.of.some((before) => differences(stored, before).length === 0);
-  if (differing.length === 0 || resumes || settings.acknowledgeReusedKeys) return;
+  if (differing.length === 0 || resumes || (settings.acknowledgeReusedKeys && !isBegun)) return;
   const taken = `${isBegun ? 'Steps of this key began' : 'This key was committed'} at ${new Date(stored.createdAt).toISOString()}`;
   throw new OnceError('KeyReused', `${taken} with another ${differing.join(' and ')}. A new message needs a new key.`);
 }

@@ -28,14 +28,15 @@ export async function deliver(batch: Batch, arrival: Arrival): Promise<Settled> 
 
   const reasonNotToRun = whyNotRun(batch, history) ?? (alone ? await markAsRunning(batch, arrival, label) : undefined);
   if (reasonNotToRun) return settle(batch, arrival, label, reasonNotToRun);
-  if (early) return processInTurn(batch, { record, history, alone, reading: early });
+  if (early) return processInTurn(batch, { record, history, hadItsTurn: hasItsTurn(batch, arrival), reading: early });
 
   return batch.downloads.during(async (download) => {
+    const hadItsTurn = hasItsTurn(batch, arrival);
     const reading = await readInTime(batch, record, download);
     if (reading.kind === 'message') await batch.lookups.keys([reading.label.pk]);
     // If it crashes for good, its dead letter should still name its key.
     if (history.crashes > 0 && !history.label?.pk) await markAsRunning(batch, arrival, reading.label);
-    return processInTurn(batch, { record, history, alone, reading });
+    return processInTurn(batch, { record, history, hadItsTurn, reading });
   });
 }
 
@@ -44,6 +45,11 @@ export function readInTime(batch: Batch, record: SQSRecord): Promise<Reading | u
 export function readInTime(batch: Batch, record: SQSRecord, download?: Download): Promise<Reading | undefined> {
   const reading = batch.workspace.stop.race(readRecord(batch, record, download));
   return reading.catch((error) => ({ kind: 'failed', label: {}, error }));
+}
+
+/** Running out of time is a message's own fault only if it ran alone, with at least half of it. */
+function hasItsTurn({ workspace, timeMs }: Batch, { alone }: Pick<Arrival, 'alone'>): boolean {
+  return alone && workspace.stop.remainingMs >= timeMs / 2;
 }
 
 function whyNotRun({ settings, lookups, workspace }: Batch, history: History): Setback | undefined {
@@ -90,9 +96,9 @@ async function processMessage(batch: Batch, delivery: Delivery): Promise<Settled
   return settle(batch, delivery, reading.label, result);
 }
 
-function resultOfReading({ alone }: Delivery, reading: Exclude<Reading, ReadMessage>): Result {
+function resultOfReading({ hadItsTurn }: Delivery, reading: Exclude<Reading, ReadMessage>): Result {
   const isCutOff = reading.kind === 'failed' && reading.error.name === 'DeadlineReached';
-  return isCutOff ? { kind: 'timed-out', error: reading.error, hadItsTurn: alone } : reading;
+  return isCutOff ? { kind: 'timed-out', error: reading.error, hadItsTurn } : reading;
 }
 
 /** Runs the handler and commits what it stages, unless the key is known to be committed. */
@@ -103,7 +109,7 @@ async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Pr
   const logger = new MessageLogger(settings.logger, () => logFields(batch, record, label, attempt));
   const { pk, fingerprint, parts, key } = label;
   const { stop } = workspace;
-  const hadItsTurn = delivery.alone && stop.remainingMs >= batch.timeMs / 2;
+  const { hadItsTurn } = delivery;
   let runs = 0;
   let returnedInTime = false;
   try {

@@ -50,7 +50,9 @@ export interface Arrival {
 }
 
 /** A record that has been read. */
-export interface Delivery extends Omit<Arrival, 'reading'> {
+export interface Delivery extends Pick<Arrival, 'record' | 'history'> {
+  /** It runs alone, and began with at least half of the time. */
+  readonly hadItsTurn: boolean;
   readonly reading: Reading;
 }
 

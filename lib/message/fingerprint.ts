@@ -1,8 +1,9 @@
 import { createHash, hash } from 'node:crypto';
-import { isAnyArrayBuffer, isDate, isMap, isSet } from 'node:util/types';
+import { isAnyArrayBuffer, isDate } from 'node:util/types';
+import { OnceError } from '../support/errors.js';
 import { type Attribute, isBinary } from './attributes.js';
 import type { JsonObject } from './json.js';
-import { checkDepth } from './json.js';
+import { checkDepth, isPlainObject } from './json.js';
 import { isLongNumber, numberText } from './numbers.js';
 import { isSizeAttribute } from './payloads.js';
 
@@ -29,9 +30,11 @@ const HASHED_AT_ONCE = 65_536;
 
 // What tracers and loggers add afresh to each send. Names are compared in lower case, without punctuation.
 const TRACING_FIELD =
-  /^(x?(traceparent|tracestate|baggage|correlationid|correlationcontext|traceid|spanid|b3|newrelic|sentrytrace|ubertraceid|awstraceheader|amzntraceid|elasticapmtraceparent|grpctracebin|diagnosticid|cloudtracecontext|dynatrace|dtdtracetaginfo)|x?datadog.*|xb3.+|ottracer.+|xinstana.|x?correlation(user|debuglog).*)$/;
+  /^(x?(traceparent|tracestate|correlationid|correlationcontext|traceid|spanid|b3|newrelic|sentrytrace|ubertraceid|awstraceheader|amzntraceid|elasticapmtraceparent|grpctracebin|diagnosticid|cloudtracecontext|dynatrace|dtdtracetaginfo)|x?datadog.*|xb3.+|ottracer.+|xinstana.|x?correlation(user|debuglog).*)$/;
 
-export function isTracingField(name: string): boolean {
+export function isTracingField(name: string, value: unknown): boolean {
+  // A plain word too, so it counts as tracing only in the W3C's form.
+  if (name.toLowerCase() === 'baggage') return typeof value === 'string' && /^([^=,]+=|$)/.test(value);
   return TRACING_FIELD.test(name.toLowerCase().replace(/[-_.]/g, ''));
 }
 
@@ -97,17 +100,22 @@ function digestWith(value: unknown, spell: typeof numberText): string {
 function asData(value: object): unknown {
   if (value.constructor === Object || Array.isArray(value) || isLongNumber(value)) return value;
   if (isDate(value)) return { $date: value.getTime() };
-  if (isMap(value) || isSet(value)) return { $entries: [...value] };
   if (isAnyArrayBuffer(value)) return { $bytes: Buffer.from(value).toString('base64') };
   if (ArrayBuffer.isView(value))
     return { $bytes: Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64') };
+  if (Symbol.iterator in value) return { $entries: [...(value as Iterable<unknown>)] };
   const { toJSON } = value as { toJSON?: unknown };
-  return typeof toJSON === 'function' ? { $json: toJSON.call(value) } : value;
+  if (typeof toJSON === 'function') return { $json: toJSON.call(value) };
+  if (isPlainObject(value) || Object.keys(value).length > 0) return value;
+  throw new OnceError(
+    'InvalidMessage',
+    `The payload holds a ${value.constructor.name}, whose content cannot be compared. Give plain data.`,
+  );
 }
 
 /** Takes the sender's attributes. Undefined if none of them tells messages apart. */
 export function digestOfAttributes(attributes: readonly Attribute[]): string | undefined {
-  const telling = attributes.filter(({ name }) => !isTracingField(name) && !isSizeAttribute(name));
+  const telling = attributes.filter(({ name, value }) => !isTracingField(name, value) && !isSizeAttribute(name));
   if (telling.length === 0) return undefined;
   return digest(
     telling

@@ -139,8 +139,9 @@ export interface Step {
   };
   /** Of a call: the key that it is made under. */
   readonly key?: string;
-  /** Of a running call: the run that makes it, and when that run is certain to be over. */
+  /** Of a running call: the run that makes it. */
   readonly owner?: string;
+  /** Until then its request may still be on its way. */
   readonly until?: number;
   /** Of an unknown call: it returned, but its result could not be stored. */
   readonly returned?: boolean;
@@ -151,6 +152,8 @@ export interface Step {
 /** A key whose handler has begun steps or calls. The commit replaces it with the dedup record. */
 export interface ProgressItem extends Written {
   readonly kind: 'progress';
+  /** Rises with each write. */
+  readonly revision: number;
   readonly steps: readonly Step[];
   readonly expiresAt: number;
 }
@@ -278,8 +281,9 @@ export function encodeItem(stored: StoreItem): Item {
   return encodeValues({ ...stored, v: versionOf(stored), kind: undefined, ...count });
 }
 
-/** Version 1 would send a timer early, overtake a backlog, or show a listener the pointer in place of the body. */
+/** Version 1 would take steps for a commit, send a timer early, overtake a backlog, or show a listener a pointer. */
 function versionOf(stored: StoreItem): number {
+  if (stored.kind === 'progress') return NEWEST_FORMAT_VERSION;
   if (stored.kind !== 'outbox' && stored.kind !== 'half') return FORMAT_VERSION;
   const isNew = (message: OutgoingMessage): unknown =>
     isTimer(message) || message.keepsOrder || (stored.kind === 'half' && message.payload);

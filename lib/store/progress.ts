@@ -55,6 +55,7 @@ export async function settleCall(
     const next = {
       ...stored,
       steps: withStep(stored.steps, name, done),
+      revision: stored.revision + 1,
       writeId: crypto.randomUUID(),
       expiresAt: expiry(stored.retentionSeconds),
     };

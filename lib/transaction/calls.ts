@@ -1,6 +1,6 @@
 import type { Step } from '../store/items.js';
 import { callKey } from '../store/keys.js';
-import { stateOf, withStep } from '../store/progress.js';
+import { withStep } from '../store/progress.js';
 import { storableResult } from '../store/results.js';
 import { OnceError, PermanentError, RetryLater } from '../support/errors.js';
 import { invalidSetting, oneOf } from '../support/settings.js';
@@ -22,6 +22,8 @@ export interface CallHost {
 
 // From our deadline to Lambda's is 5 s at most. The rest is for a request that is still on its way by then.
 const LEASE_MARGIN_MS = 10_000;
+// A quarter of an hour, after which a call that hangs is given up.
+const MOST_RENEWALS = 180;
 
 /** Records the start of a call, makes it, and records its result. It rejects if the run cannot go on. */
 export async function makeCall<T>(
@@ -66,14 +68,18 @@ export async function makeCall<T>(
   await begin({ ...base, state: 'running', owner, until: Math.ceil(Date.now() + stop.remainingMs) + LEASE_MARGIN_MS });
   if (stop.passed) await end(asBefore).finally(() => stop.throwIfPassed());
 
+  // Only its owner can tell that a call has ignored its signal and goes on.
+  const endRenewal = renewAfter(stop.signal, () =>
+    end({ ...base, state: 'running', owner, until: Date.now() + 2 * LEASE_MARGIN_MS }),
+  );
   let returned: T;
   try {
-    returned = await host.inside(() => call(context));
+    returned = await host.inside(async () => call(context)).finally(endRenewal);
   } catch (thrown) {
     // Cut off by the deadline, its request may still be on its way, so it keeps its lease.
     stop.throwIfPassed();
     const wasNotMade = thrown instanceof RetryLater || thrown instanceof PermanentError;
-    await end(wasNotMade ? asBefore : { ...base, state: 'unknown' });
+    await end(wasNotMade ? asBefore : { ...base, state: 'unknown', until: Date.now() + LEASE_MARGIN_MS });
     return { thrown };
   }
 
@@ -90,6 +96,21 @@ export async function makeCall<T>(
   return { result: done.result as string };
 }
 
+/** Calls `renew` again and again once `signal` is aborted, until that fails or the function that it returns is called. */
+function renewAfter(signal: AbortSignal, renew: () => Promise<void>): () => void {
+  let timer: NodeJS.Timeout | undefined;
+  let left = MOST_RENEWALS;
+  const schedule = (): void => {
+    if (left-- > 0) timer = setTimeout(() => renew().then(schedule, () => {}), LEASE_MARGIN_MS / 2).unref();
+  };
+  signal.addEventListener('abort', schedule);
+  return () => {
+    left = 0;
+    clearTimeout(timer);
+    signal.removeEventListener('abort', schedule);
+  };
+}
+
 /** For a call that started and left no result. Resolves to its result, or to nothing if it is to be made again. */
 async function findOut<T>(
   host: CallHost,
@@ -98,9 +119,9 @@ async function findOut<T>(
   ifUnknown: CallOptions<T>['ifUnknown'],
 ): Promise<{ readonly result: T } | undefined> {
   const { name, until = 0, returned } = earlier;
-  if (stateOf(earlier) === 'running') {
+  if (until > Date.now()) {
     const seconds = Math.max(1, Math.ceil((until - Date.now()) / 1000));
-    throw new RetryLater(seconds, `The call "${name}" may still be under way elsewhere. Retry in ${seconds} s`);
+    throw new RetryLater(seconds, `The call "${name}" may still be under way. Retry in ${seconds} s`);
   }
   if (typeof ifUnknown === 'function') {
     const answer = await host.inside(() => ifUnknown(context));

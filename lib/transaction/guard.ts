@@ -50,9 +50,9 @@ export function guarded(staged: StagedWrite, read: Read): StagedWrite {
 /** The attributes that the handler looked at or writes. */
 function namesToCompare({ kind, input, amounts }: StagedWrite, { looked }: Read, found: Item): string[] {
   const replaced = kind === 'Put' || kind === 'Delete' ? Object.keys({ ...found, ...input.Item }) : [];
-  // An increment does not depend on the old value. But a look at an absent attribute of a copy goes unseen.
+  // An increment does not depend on the old value. But `Object.hasOwn` can ask for an absent attribute unseen.
   const mayBeCopied = Object.keys(found).every((name) => looked.has(name));
-  const updated = amounts && !mayBeCopied ? [] : namesWritten(input);
+  const updated = namesWritten(input).filter((name) => !amounts || mayBeCopied || !Object.hasOwn(found, name));
   return [...new Set([...looked, ...replaced, ...updated])].sort();
 }
 

@@ -61,7 +61,14 @@ export class Journal {
   /** It keeps the fingerprint of the message that began it. */
   nextItem(steps: readonly Step[], writeId: string): ProgressItem {
     const written = this.item ?? writtenNow(this.identity);
-    return { ...written, kind: 'progress', steps, writeId, expiresAt: expiry(this.identity.retentionSeconds) };
+    return {
+      ...written,
+      kind: 'progress',
+      revision: (this.item?.revision ?? 0) + 1,
+      steps,
+      writeId,
+      expiresAt: expiry(this.identity.retentionSeconds),
+    };
   }
 
   checkRoom(what: string, steps: readonly Step[]): void {
@@ -72,9 +79,16 @@ export class Journal {
 
   /** Takes what the store holds for the truth. */
   adopt(stored: KeyItem | undefined): void {
-    if (!stored || !this.#ownWrites?.has(stored.writeId)) this.overtakes++;
-    if (stored && stored.kind !== 'progress') this.committed = stored;
+    // Replies can come out of order.
+    if (stored?.kind === 'progress' && stored.revision <= (this.item?.revision ?? 0)) return;
+    if (!stored) return;
+    if (!this.#ownWrites?.has(stored.writeId)) this.overtakes++;
+    if (stored.kind !== 'progress') this.committed = stored;
     else this.item = stored;
+  }
+
+  async refresh(): Promise<void> {
+    this.adopt(await this.store.read<KeyItem>(this.identity.pk));
   }
 
   /** One plain write, unless another comes between. `change` is asked again then, and may give nothing to leave it. */
@@ -91,8 +105,8 @@ export class Journal {
       const next = this.nextItem(steps, this.newWriteId());
       try {
         const landed = await replaceProgress(this.store, next, this.item?.writeId);
-        this.adopt(landed ? next : await this.store.read<KeyItem>(next.pk));
-        if (landed) return;
+        if (landed) return this.adopt(next);
+        await this.refresh();
       } catch (thrown) {
         if (toError(thrown).name !== 'TransactionConflictException') throw thrown;
         await contentionPause(round);

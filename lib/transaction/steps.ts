@@ -30,9 +30,9 @@ const insideOf = new AsyncLocalStorage<Steps>();
 /** The steps and calls of one run of a handler. */
 export class Steps implements StepRunner, CallHost {
   readonly #overtakesAtStart: number;
-  readonly #names: string[] = [];
+  /** For each step and call that has begun: what the handler had been told had failed by then. */
+  readonly #begun = new Map<string, readonly Step[]>();
   readonly #underWay: Promise<unknown>[] = [];
-  /** What the handler has been told has failed. */
   readonly #thrown: Step[] = [];
   #fatal: Error | undefined;
 
@@ -50,7 +50,7 @@ export class Steps implements StepRunner, CallHost {
   }
 
   get isInside(): boolean {
-    return this.#names.length > 0 && insideOf.getStore() === this;
+    return this.#begun.size > 0 && insideOf.getStore() === this;
   }
 
   step<T>(name: string, stage: (tx: Transaction) => T | Promise<T>): Promise<T> {
@@ -84,7 +84,7 @@ export class Steps implements StepRunner, CallHost {
    * by releasing a reservation, so that error becomes final.
    */
   with(steps: readonly Step[], step: Step): Step[] {
-    return [...this.#thrown, step].reduce((all, one) => withStep(all, one.name, one), [...steps]);
+    return [...(this.#begun.get(step.name) ?? []), step].reduce((all, one) => withStep(all, one.name, one), [...steps]);
   }
 
   #begin(kind: Step['kind'], name: string, run: () => Promise<Outcome>): Promise<unknown> {
@@ -107,10 +107,10 @@ export class Steps implements StepRunner, CallHost {
     if (typeof name !== 'string' || name === '' || name.length > LONGEST_NAME) {
       throw new OnceError('InvalidTransaction', `tx.${kind} needs a name of 1 to ${LONGEST_NAME} characters.`);
     }
-    if (this.#names.includes(name)) {
+    if (this.#begun.has(name)) {
       throw new OnceError('InvalidTransaction', `The name "${name}" is used twice. Give each step and call its own.`);
     }
-    this.#names.push(name);
+    this.#begun.set(name, [...this.#thrown]);
     this.throwIfFailed();
 
     const known = this.journal.find(name);
@@ -154,8 +154,11 @@ export class Steps implements StepRunner, CallHost {
       }
     } catch (thrown) {
       journal.disown(writeId);
-      if (isAnswer(thrown) && !this.isOvertaken) return { thrown };
-      throw thrown;
+      if (!isAnswer(thrown)) throw thrown;
+      // It may have failed on its own earlier commit, which this run had not heard of.
+      await journal.refresh();
+      this.throwIfFailed();
+      return { thrown };
     }
     const done = journal.find(name) as Step;
     // An item that was read back may be that of an earlier run, whose messages were not these.

@@ -67,6 +67,18 @@ test('a handler that hangs is `Crashed`, and one that it kept from starting is n
   expect(await world.balance()).toBe(5);
 });
 
+test('a suspect whose schema is cut off because it started late is not charged for that', async () => {
+  const world = await createWorld();
+  await world.send({ id: 'suspect' });
+  for (const _crash of [1, 2, 3]) await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  world.skip(200);
+  await world.send({ id: 'slow' });
+  const schema = { '~standard': { validate: (value) => (value.id === 'suspect' ? new Promise(() => {}) : { value }) } };
+  const slow = () => new Promise((resolve) => setTimeout(resolve, 1600));
+  await world.poll(world.lambda(slow, { decoding: { schema }, maxAttempts: 1 }), { timeoutSeconds: 4 });
+  expect(world.logs()).toMatchObject([{ outcome: 'retried', reason: 'DeadlineReached' }]);
+});
+
 describe('staging after the handler has returned', () => {
   test('with a tx.get inside is a dead letter, and the process lives', async () => {
     const world = await createWorld();

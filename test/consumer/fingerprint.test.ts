@@ -27,6 +27,13 @@ async function second([firstBody, firstMore], [body, more], decoding, laterDecod
 }
 
 test.each([
+  ['set of attributes', [ORDER, attributes({ baggage: '1' })], [ORDER, attributes({ baggage: '3' })], {}],
+  [
+    'payload',
+    [eventBridgeEnvelope({ ...ORDER, baggage: { pieces: 1 } })],
+    [eventBridgeEnvelope({ ...ORDER, baggage: { pieces: 3 } })],
+    bus,
+  ],
   ['payload', [ORDER], [{ ...ORDER, refund: true }], {}],
   ['envelope', [snsEnvelope(ORDER, { Subject: 'Captured' })], [snsEnvelope(ORDER, { Subject: 'Refunded' })], sns],
   ['envelope', [snsEnvelope(ORDER)], [snsEnvelope(ORDER, { TopicArn: 'arn:aws:sns:us-east-1:0:refunds' })], sns],
@@ -53,14 +60,16 @@ describe('a resend is a duplicate', () => {
   const FIELDS = [
     'traceparent',
     'tracestate',
-    'baggage',
     '_datadog',
     'correlationId',
     'X-Correlation-ID',
     'x-b3-traceid',
     'sentry-trace',
   ];
-  const tracing = (value) => Object.fromEntries(FIELDS.map((name) => [name, value]));
+  const tracing = (value) => ({
+    ...Object.fromEntries(FIELDS.map((name) => [name, value])),
+    baggage: `id=${JSON.stringify(value)}`,
+  });
 
   test('with other tracing attributes, and with ours', async () => {
     const later = attributes({ ...tracing('2'), tenant: 'a', 'once.id': 'x' });
@@ -109,10 +118,16 @@ describe('`decode`', () => {
     ['a map', (text) => new Map([['n', text]])],
     ['a set', (text) => new Set([text])],
     ['a bigint', BigInt],
+    ['a form', (text) => new URLSearchParams({ n: text })],
     ['a URL', (text) => new URL(`http://localhost/${text}`)],
   ])('may give %s, and its content counts', async (_name, make) => {
     const decoding = { decode: (text) => ({ ...ORDER, value: make(text) }) };
     expect(await second(['1'], ['2'], decoding)).toMatch(/^KeyReused/);
+  });
+
+  test('that gives an object whose content is hidden is refused', async () => {
+    const { world } = await consume(['x'], { decode: (text) => ({ ...ORDER, pattern: new RegExp(text) }) });
+    expect(world.failures()).toMatchObject([{ errorMessage: expect.stringContaining('holds a RegExp') }]);
   });
 
   test.each([

@@ -255,3 +255,20 @@ test('a binary value that is changed in place is written', async () => {
   });
   expect([...(await world.account()).bits]).toEqual([1]);
 });
+
+test('an increment of an attribute that Object.hasOwn found absent is guarded', async () => {
+  const world = await createWorld();
+  await world.put({ id: 'a', balance: 0 });
+  const account = { TableName: 'accounts', Key: { id: 'a' } };
+  await world.send({ id: 'p1' });
+  let runs = 0;
+  await world.poll(
+    world.lambda(async (_message, tx) => {
+      const item = await tx.get(account);
+      if (runs++ === 0) await world.put({ id: 'a', balance: 0, bonus: 50 });
+      if (!Object.hasOwn(item, 'bonus')) tx.add({ ...account, Add: { bonus: 50 } });
+    }),
+  );
+  expect(await world.account()).toMatchObject({ bonus: 50 });
+  expect(runs).toBe(2);
+});

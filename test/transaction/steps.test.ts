@@ -3,7 +3,7 @@ import { ConnectionCut } from 'sqs-once/testing';
 import { describe, expect, test, vi } from 'vitest';
 import { settleCall } from '../../lib/store/progress.js';
 import { Store } from '../../lib/store/store.js';
-import { createWorld, credit, denied, lambdaContext } from '../support/world.js';
+import { createWorld, credit, deferred, denied, lambdaContext } from '../support/world.js';
 
 const TableName = 'accounts';
 const add = (tx, balance, more = {}) =>
@@ -260,7 +260,91 @@ describe('an error that the handler has caught and acted on comes again on a rep
   });
 });
 
+describe('a call beside a step', () => {
+  test("keeps its result although the step's reply is slow", async () => {
+    const world = await createWorld();
+    const [landed, calling] = [deferred(), deferred()];
+    const slowly = async (_input, next) => {
+      const reply = await next();
+      landed.resolve();
+      return calling.promise.then(() => reply);
+    };
+    world.fault('TransactWriteItems', slowly, 1);
+    world.fault('PutItem', (_input, next) => landed.promise.then(() => next()), 1);
+    let reserving;
+    const bank = vi.fn(() => calling.resolve() ?? reserving);
+    await run(
+      (_message, tx) => {
+        reserving = tx.step('reserve', (tx) => add(tx, 5));
+        return Promise.all([reserving, tx.call('bank', bank)]);
+      },
+      {},
+      world,
+    );
+    expect(bank).toHaveBeenCalledTimes(1);
+    expect(await world.balance()).toBe(5);
+  });
+
+  test('is tried again after an error that the handler did not catch', async () => {
+    const failed = deferred();
+    const mail = vi.fn().mockRejectedValueOnce(new Error('ECONNRESET'));
+    const world = await run((_message, tx) =>
+      Promise.all([
+        tx.call('mail', mail).finally(failed.resolve),
+        tx.step('book', (tx) => failed.promise.then(() => add(tx, 5))),
+      ]),
+    );
+    expect(mail).toHaveBeenCalledTimes(2);
+    expect(await world.balance()).toBe(5);
+    expect(world.failures()).toEqual([]);
+  });
+});
+
 describe('two copies of a message', () => {
+  test('in one batch leave time between a broken call and the question whether it was made', async () => {
+    const world = await createWorld();
+    const ifUnknown = vi.fn(() => 'repeat');
+    await world.sendAll([{ id: 'p1' }, { id: 'p1' }]);
+    await world.poll(
+      world.lambda((_message, tx) => tx.call('bank', () => Promise.reject(new Error('socket hang up')), { ifUnknown })),
+    );
+    expect(ifUnknown).not.toHaveBeenCalled();
+    expect(world.logs().map(({ reason }) => reason)).toEqual(['Error', 'RetryLater']);
+  });
+
+  test('in one batch are not refused because of the step that the first has done', async () => {
+    const world = await createWorld();
+    await world.put({ id: 'a', balance: 5 });
+    await world.sendAll([{ id: 'p1' }, { id: 'p1' }]);
+    await world.poll(
+      world.lambda(async (_message, tx) => {
+        await tx.step('reserve', async (tx) => {
+          if ((await tx.get({ TableName, Key: { id: 'a' } })).balance < 5) throw new PermanentError('no funds');
+          add(tx, -5);
+        });
+        throw new Error('later');
+      }),
+    );
+    expect(world.logs().map(({ errorMessage }) => errorMessage)).toEqual(['later', 'later']);
+  });
+
+  test('do not overlap while the first, past its deadline, is still making its call', async () => {
+    const world = await createWorld();
+    const [early, late] = await twoInvocations(world);
+    const finish = deferred();
+    const bank = vi.fn(() => finish.promise);
+    const lambda = world.lambda((_message, tx) => tx.call('bank', bank));
+    await lambda(early, lambdaContext(2000));
+    const leaseOf = async () => (await world.records())[0].steps[0].until;
+    const first = await leaseOf();
+    await expect.poll(leaseOf, { timeout: 20_000, interval: 500 }).toBeGreaterThan(first);
+    world.skip((first - Date.now()) / 1000 + 1);
+    await lambda(late, lambdaContext());
+    expect(bank).toHaveBeenCalledTimes(1);
+    finish.resolve();
+    await expect.poll(async () => (await world.records())[0].steps[0].state).toBe('done');
+  });
+
   async function twoInvocations(world) {
     await world.sendAll([{ id: 'p1' }, { id: 'p1' }]);
     return [1, 2].map(() => world.aws.receiveEvent({ queueUrl: world.queueUrl, batchSize: 1 }));
@@ -324,6 +408,13 @@ describe('a key with steps begun', () => {
       expect(await world.balance()).toBe(5);
     },
   );
+
+  test("does not lend them to another payload under `onKeyReuse: 'ack'`", async () => {
+    const world = await run(handler);
+    await world.send({ id: 'p1', mended: true });
+    await world.poll(world.lambda(handler, { onKeyReuse: 'ack' }));
+    expect(world.failures().at(-1).reason).toBe('KeyReused');
+  });
 
   test("resumes with an operator's edit", async () => {
     const world = await run(handler);

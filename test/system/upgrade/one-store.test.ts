@@ -100,3 +100,15 @@ test('a text body that was committed before it had a `decode` is still a duplica
   await world.poll(consumerOf(current, world, { decode: (text) => JSON.parse(atob(text)) }));
   expect(world.metrics()[1]).toMatchObject({ Duplicate: 1 });
 });
+
+test('a message whose steps have begun is not taken for a duplicate after a rollback', async () => {
+  const world = await createWorld();
+  const id = await world.send({ n: 1 });
+  await world.poll(
+    consumerOf(current, world, {}, (_message, tx) =>
+      tx.step('reserve', () => {}).then(() => Promise.reject(new Error('later'))),
+    ),
+  );
+  expect((await world.again(consumerOf(previous, world))).failed).toEqual([id]);
+  expect(world.logs().at(-1)).toMatchObject({ errorName: 'UnknownFormat' });
+});
