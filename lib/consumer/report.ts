@@ -71,15 +71,19 @@ export function reportBatch(
   const Latency = committed
     .filter((_, at) => at % stride === 0)
     .map(({ record, settledAt }) => Math.max(0, settledAt - sentAtOf(record)));
+  const retried = having('retried');
+  // SQS's own age of the oldest message leaves out those that have been received three times.
+  const oldestSentAt = retried.reduce((oldest, { record }) => Math.min(oldest, sentAtOf(record)), Date.now());
   emitMetrics(
     { Consumer: consumer, Store: settings.store.tableName },
     {
       Committed: committed.length,
       Duplicate: having('duplicate').length,
-      Retried: having('retried').length,
+      Retried: retried.length,
       DeadLettered: having('dead-lettered').length,
       Ignored: having('ignored').length,
       Conflicts: conflicts,
+      ...(retried.length > 0 && { OldestRetriedSeconds: Math.round((Date.now() - oldestSentAt) / 1000) }),
       ...(Latency.length > 0 && { Latency }),
     },
   );

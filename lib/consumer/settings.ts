@@ -67,7 +67,8 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
   }
   if (typeof backoff !== 'object') throw invalidSetting('`backoff` must be { baseSeconds, maxSeconds }.');
   const consumer = resolveName(options.consumer, 'consumer', VARIABLES.consumer);
-  const shared = resolveStoreSettings(options);
+  const deadLetterQueueUrl = resolveQueueUrl(options.deadLetterQueueUrl);
+  const shared = resolveStoreSettings(options, deadLetterQueueUrl.split('/').at(-2));
   return {
     consumer,
     ...shared,
@@ -76,7 +77,7 @@ export function resolveSettings(options: TransactionalSqsOptions): ConsumerSetti
     logEveryMessage: options.logEveryMessage === true,
     payloadBuckets: resolveBuckets(options.payloadBuckets, shared.payloadBucket),
     sqs: options.sqs ?? defaultSqs(),
-    deadLetterQueueUrl: resolveQueueUrl(options.deadLetterQueueUrl),
+    deadLetterQueueUrl,
     maxAttempts: positiveInteger(options.maxAttempts, 'maxAttempts', DEFAULT_MAX_ATTEMPTS, VARIABLES.maxAttempts),
     maxWaitSeconds: positiveInteger(
       options.maxWaitSeconds,

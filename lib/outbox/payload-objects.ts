@@ -47,7 +47,15 @@ export async function renewPayload(clients: Clients, message: PointerMessage): P
   const { bucket, key } = message.payload;
   const storedAt = Date.now();
   await s3.send(
-    new CopyObjectCommand({ Bucket: bucket, Key: key, CopySource: `${bucket}/${key}`, MetadataDirective: 'REPLACE' }),
+    new CopyObjectCommand({
+      Bucket: bucket,
+      Key: key,
+      CopySource: `${bucket}/${key}`,
+      MetadataDirective: 'REPLACE',
+      // Copying these would need permissions of their own, and we write neither.
+      TaggingDirective: 'REPLACE',
+      AnnotationDirective: 'EXCLUDE',
+    }),
   );
   return { ...message, payload: { bucket, key, storedAt } };
 }

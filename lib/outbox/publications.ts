@@ -25,7 +25,7 @@ export class Publications {
 
   add(destination: string, body: unknown, options: PublishOptions): void {
     const { pk, outboxKey = pk } = this.publisher;
-    const id = outgoingId(this.settings.store.tableName, outboxKey, this.#messages.length);
+    const id = outgoingId(this.settings.scope, outboxKey, this.#messages.length);
     this.#messages.push(
       carrying(this.settings, this.publisher, buildOutgoing(this.settings, id, destination, body, options)),
     );

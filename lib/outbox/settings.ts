@@ -1,5 +1,5 @@
 import { DEFAULT_RETENTION_SECONDS } from '../store/items.js';
-import { NAME_PATTERN } from '../store/keys.js';
+import { NAME_PATTERN, storeScope } from '../store/keys.js';
 import { Store } from '../store/store.js';
 import { type Clients, defaultDynamodb } from '../support/clients.js';
 import type { Logger } from '../support/logger.js';
@@ -34,16 +34,19 @@ export interface Outbox {
 }
 
 export interface StoreSettings extends Outbox {
+  /** What sets this store's ids apart from those of every other. */
+  readonly scope: string;
   readonly retentionSeconds: number;
   readonly destinations: Destinations;
   /** Set for a producer, which keeps FIFO order through backlogs. A consumer keeps it by holding its own group. */
   readonly keepsOrder?: true;
 }
 
-export function resolveStoreSettings(options: StoreOptions): StoreSettings {
+export function resolveStoreSettings(options: StoreOptions, account?: string): StoreSettings {
   const tableName = requiredText(options.tableName, 'tableName', VARIABLES.tableName);
   return {
     store: new Store(options.dynamodb ?? defaultDynamodb(), tableName),
+    scope: storeScope(tableName, account),
     clients: options,
     logger: options.logger,
     tracing: options.tracing,

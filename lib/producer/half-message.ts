@@ -71,13 +71,7 @@ function buildHalf(settings: ProducerSettings, given: HalfMessage): { pk: string
   }
   const id = idText(given.id);
   const pk = recordKey('half', settings.name, id);
-  const message = buildOutgoing(
-    settings,
-    outgoingId(settings.store.tableName, pk, 0),
-    given.destination,
-    given.body,
-    given,
-  );
+  const message = buildOutgoing(settings, outgoingId(settings.scope, pk, 0), given.destination, given.body, given);
   return { pk, half: { id, json: typeof given.body !== 'string', message } };
 }
 

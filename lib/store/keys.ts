@@ -1,6 +1,7 @@
 import { digest } from '../message/fingerprint.js';
 import { isLongNumber, numberText } from '../message/numbers.js';
 import { environment } from '../support/settings.js';
+import { VARIABLES } from '../support/variables.js';
 
 /** A name has no `#`, so the parts of a key cannot run into each other. */
 export const NAME_PATTERN = /^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$/;
@@ -23,9 +24,13 @@ export function lockKey(name: string): string {
 }
 
 /** Two stores may hold one key and feed one queue. A table's name is unique only within its account and Region. */
-export function outgoingId(tableName: string, pk: string, position: number): string {
-  const [account = '', region = ''] = ['AWS_ACCOUNT_ID', 'AWS_REGION'].map(environment);
-  return digest(`${account}#${region}#${tableName}#${position}#${pk}`);
+export function storeScope(tableName: string, knownAccount = ''): string {
+  const account = environment(VARIABLES.account) ?? environment('AWS_ACCOUNT_ID') ?? knownAccount;
+  return `${account}#${environment('AWS_REGION') ?? ''}#${tableName}`;
+}
+
+export function outgoingId(scope: string, pk: string, position: number): string {
+  return digest(`${scope}#${position}#${pk}`);
 }
 
 /** The outbox of a step. Its owner's name stands where every key has it. */
@@ -34,8 +39,8 @@ export function stepKey(pk: string, step: string): string {
 }
 
 /** In hexadecimal and 32 digits long, which every API takes for a key or reference. */
-export function callKey(tableName: string, pk: string, call: string): string {
-  return Buffer.from(outgoingId(tableName, stepKey(pk, call), -1), 'base64url').toString('hex', 0, 16);
+export function callKey(scope: string, pk: string, call: string): string {
+  return Buffer.from(outgoingId(scope, stepKey(pk, call), -1), 'base64url').toString('hex', 0, 16);
 }
 
 export const DUE_INDEX = 'due';

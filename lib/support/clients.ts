@@ -50,5 +50,5 @@ export const defaultEventBridge = oncePerEndpoint(async () => {
 });
 export const defaultS3 = oncePerEndpoint(async () => {
   const { S3Client } = await import('@aws-sdk/client-s3');
-  return new S3Client({ ...config });
+  return new S3Client({ ...config, followRegionRedirects: true });
 });

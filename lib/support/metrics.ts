@@ -4,7 +4,12 @@ import { VARIABLES } from './variables.js';
 
 export const METRICS_NAMESPACE = 'sqs-once';
 
-const UNITS: Readonly<Record<string, string>> = { Latency: 'Milliseconds', OldestUnsentSeconds: 'Seconds' };
+const UNITS: Readonly<Record<string, string>> = {
+  Latency: 'Milliseconds',
+  OldestUnsentSeconds: 'Seconds',
+  OldestRetriedSeconds: 'Seconds',
+  OutageSeconds: 'Seconds',
+};
 
 /** Writes one line in CloudWatch's embedded metric format. Each has the dimension `Store`, which parts two stages. */
 export function emitMetrics(

@@ -1,6 +1,7 @@
 /** The environment variables that the constructs and the test kit set and the runtime reads, by their options. */
 export const VARIABLES = {
   tableName: 'ONCE_TABLE',
+  account: 'ONCE_ACCOUNT',
   consumer: 'ONCE_CONSUMER',
   producer: 'ONCE_PRODUCER',
   deadLetterQueueUrl: 'ONCE_DLQ_URL',

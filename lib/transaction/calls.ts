@@ -37,7 +37,7 @@ export async function makeCall<T>(
   const { journal, workspace } = host;
   const { stop, settings } = workspace;
   const earlier = journal.find(name);
-  const key = earlier?.key ?? callKey(settings.store.tableName, journal.identity.pk, name);
+  const key = earlier?.key ?? callKey(settings.scope, journal.identity.pk, name);
   const context: CallContext = { key, signal: stop.signal };
   const base = { name, kind: 'call', key } as const;
 

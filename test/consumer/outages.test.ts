@@ -171,6 +171,16 @@ test('30 messages that always throw, among steady good ones, are in the DLQ with
   );
 });
 
+test("a retried message's age is a metric, which SQS stops giving after its third receive", async () => {
+  const world = await createQueue();
+  await world.send({ id: 'p1' });
+  await world.runFor(
+    HOUR,
+    world.lambda(() => Promise.reject(new RetryLater(10 * MINUTE))),
+  );
+  expect(world.metrics().at(-1).OldestRetriedSeconds).toBeGreaterThanOrEqual(50 * MINUTE);
+});
+
 test('failures beside a commit in their batch are no outage', async () => {
   const world = await createQueue();
   await world.sendAll(numbered(10));
