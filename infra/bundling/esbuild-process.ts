@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, join } from 'node:path';
 import type * as Esbuild from 'esbuild';
-import { packageDirectoryOf } from './packages.js';
+import { findUp } from './packages.js';
 
 // A process of its own, because CDK bundles synchronously and esbuild's synchronous API takes no plugins.
 
@@ -41,8 +41,12 @@ async function sdkAsModules(): Promise<Esbuild.Plugin> {
     name: 'sdk-as-modules',
     setup(build): void {
       build.onResolve({ filter: new RegExp(`^${sdk}`) }, async ({ path: name, kind, resolveDir }) => {
-        // The files of one package all get the same answer, and asking takes most of the build's time.
-        const key = JSON.stringify([name, kind, packageDirectoryOf(resolveDir) ?? resolveDir]);
+        // Asking is slow, and all who find one copy of a package get the same answer.
+        const key = JSON.stringify([
+          name,
+          kind,
+          findUp(resolveDir, join('node_modules', ...name.split('/', 2))) ?? resolveDir,
+        ]);
         const asked = answers.get(key) ?? modules.resolve(name, { kind, resolveDir });
         answers.set(key, asked);
         const { errors, path, external, sideEffects } = await asked;
