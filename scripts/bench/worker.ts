@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { bundle } from '../../infra/bundle.js';
 import { STORE_TABLE } from '../local-resources.js';
+import { unpackRelease } from '../release.js';
 
 export interface Worker {
   /** How long the process took to import the bundle. */
@@ -18,10 +19,19 @@ export type StartWorker = (endpoint: string, flags?: readonly string[]) => Promi
 /** Heap limits that fit a function of 256 MB. Without them, V8 sizes its heap by the whole machine. */
 export const SMALL_HEAP = ['--max-semi-space-size=6', '--max-old-space-size=218'];
 
+/** The same, for 512 MB. */
+export const MEDIUM_HEAP = ['--max-semi-space-size=12', '--max-old-space-size=436'];
+
+const ALIASES = {
+  current: () => ({}),
+  '0.1.0': () => ({ 'sqs-once': join(unpackRelease('0.1.0'), 'lib/index.ts') }),
+  'Middy 6': () => ({ '@middy/core': 'middy6' }),
+};
+
 /** Bundles an entry as the constructs do. Returns the function that starts a fresh process on that bundle. */
-export function worker(entry: string): StartWorker {
-  const directory = join(import.meta.dirname, '../../.cache/bench', entry);
-  bundle(join(import.meta.dirname, entry), 'handler', directory);
+export function worker(entry: string, variant: keyof typeof ALIASES = 'current'): StartWorker {
+  const directory = join(import.meta.dirname, '../../.cache/bench', variant, entry);
+  bundle(join(import.meta.dirname, entry), 'handler', directory, { alias: ALIASES[variant]() });
   const source = `
     const start = performance.now();
     const { handler } = await import(${JSON.stringify(pathToFileURL(join(directory, 'index.mjs')))});

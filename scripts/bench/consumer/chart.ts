@@ -15,7 +15,8 @@ export function chart(comparisons: readonly Comparison[]): string {
     ([name, fill], at) =>
       `<rect x="${LEFT + at * 120}" y="38" width="11" height="11" fill="${fill}"/>${text(LEFT + at * 120 + 16, 48, name)}`,
   );
-  const groups = comparisons.map(({ workload: { name }, results }, row) => {
+  const charted = comparisons.filter(({ results }) => Object.keys(COLOURS).every((name) => name in results));
+  const groups = charted.map(({ workload: { name }, results }, row) => {
     const shown = Object.entries(results).filter(([contender]) => contender in COLOURS);
     const longest = Math.max(...shown.map(([, { wallMs }]) => wallMs));
     const top = TOP + row * GROUP;
@@ -28,7 +29,7 @@ export function chart(comparisons: readonly Comparison[]): string {
   });
   const title = 'Time for a batch, with latency and conflicts modelled (each row has its own scale)';
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="-40 0 ${WIDTH + 40} ${TOP + comparisons.length * GROUP}" font-family="system-ui, sans-serif" font-size="12" fill="#1e293b">`,
+    `<svg xmlns="http://www.w3.org/2000/svg" viewBox="-40 0 ${WIDTH + 40} ${TOP + charted.length * GROUP}" font-family="system-ui, sans-serif" font-size="12" fill="#1e293b">`,
     `<title>${title}</title><rect x="-40" width="100%" height="100%" fill="#fff"/>`,
     text(WIDTH / 2, 22, title, 'text-anchor="middle" font-size="14" font-weight="600"'),
     ...legend,

@@ -1,54 +1,72 @@
+import { inTurn, median, pairedRatio } from '../statistics.js';
 import { worker } from '../worker.js';
 import type { Contender, Turn } from './contenders.js';
-import { type Measurement, median, WORKLOADS, type Workload } from './workloads.js';
+import { COUNTS, type Counts, type Measurement } from './measure.js';
+import { WORKLOADS, type Workload, type WorkloadId } from './workloads.js';
 
-export interface Comparison {
-  readonly workload: Workload;
-  readonly results: Readonly<Record<Contender, Measurement>>;
+export interface Result extends Measurement {
+  /** sqs-once's wall time and CPU time as multiples of this contender's. */
+  readonly ourWall: number;
+  readonly ourCpu: number;
 }
 
-const CONTENDERS: readonly Contender[] = ['sqs-once', 'Powertools', 'Powertools, tuned client', 'Hand-written'];
+export interface Comparison {
+  readonly id: WorkloadId;
+  readonly workload: Workload;
+  readonly results: Readonly<Partial<Record<Contender, Result>>> & { readonly 'sqs-once': Result };
+}
+
+const ROUNDS = { usual: { warmUps: 20, measured: 45 }, slow: { warmUps: 2, measured: 5 } };
+// They take most of the run's time, and are too far from us to need the precision.
+const RIVAL = /^(Powertools|Hand-written)/;
+const RIVALS_EVERY = 4;
 
 /**
- * Every workload on every contender. They take turns round by round, so that a busy moment hits them all, and
+ * Each workload on its contenders. They take turns round by round, so that a busy moment hits them all, and
  * each has a process of its own, so that none collects another's garbage.
  */
-export async function compareAll(endpoint: string): Promise<Comparison[]> {
-  const start = worker('consumer/contenders.ts');
+export async function compareAll(endpoint: string, ids: readonly WorkloadId[]): Promise<Comparison[]> {
+  const [current, previous] = [worker('consumer/contenders.ts'), worker('consumer/contenders.ts', '0.1.0')];
   const comparisons: Comparison[] = [];
-  for (const workload of WORKLOADS) {
+  for (const id of ids) {
+    const workload: Workload = WORKLOADS[id];
     const entries = await Promise.all(
-      CONTENDERS.map(async (contender) => ({ contender, child: await start(endpoint), rounds: [] as Measurement[] })),
+      (['sqs-once', ...(workload.against ?? [])] as const).map(async (contender) => ({
+        contender,
+        child: await (contender === '0.1.0' ? previous : current)(endpoint),
+        rounds: new Map<number, Measurement>(),
+      })),
     );
-    const [warmUps, measuredRounds] = workload.slow ? [2, 9] : [30, 31];
-    for (let round = -warmUps; round < measuredRounds; round++) {
-      const first = Math.abs(round) % entries.length;
-      for (const { contender, child, rounds } of [...entries.slice(first), ...entries.slice(0, first)]) {
-        const measured = await child.call<Measurement>({
-          contender,
-          workloadName: workload.name,
-          round,
-        } satisfies Turn);
-        if (round >= 0) rounds.push(measured);
+    const { warmUps, measured } = ROUNDS[workload.slow ? 'slow' : 'usual'];
+    for (let round = -warmUps; round < measured; round++) {
+      const skipsRivals = !workload.slow && round % RIVALS_EVERY > 0;
+      const playing = entries.filter(({ contender }) => !(skipsRivals && RIVAL.test(contender)));
+      for (const { contender, child, rounds } of inTurn(playing, round)) {
+        const measurement = await child.call<Measurement>({ contender, id, round } satisfies Turn);
+        if (round >= 0) rounds.set(round, measurement);
       }
     }
     await Promise.all(entries.map(({ child }) => child.stop()));
-    const results = Object.fromEntries(entries.map(({ contender, rounds }) => [contender, summarise(rounds)]));
-    comparisons.push({ workload, results: results as Comparison['results'] });
+    const ours = entries[0]?.rounds as Map<number, Measurement>;
+    const results = Object.fromEntries(entries.map(({ contender, rounds }) => [contender, summarise(rounds, ours)]));
+    comparisons.push({ id, workload, results: results as Comparison['results'] });
   }
   return comparisons;
 }
 
-function summarise(rounds: readonly Measurement[]): Measurement {
-  const mean = (field: keyof Measurement): number =>
-    Number((rounds.reduce((sum, round) => sum + round[field], 0) / rounds.length).toFixed(6));
+function summarise(byRound: ReadonlyMap<number, Measurement>, ours: ReadonlyMap<number, Measurement>): Result {
+  const own = (field: keyof Measurement): number[] => [...byRound.values()].map((round) => round[field]);
+  const ratio = (field: keyof Measurement): number =>
+    pairedRatio(
+      [...byRound.keys()].map((round) => ours.get(round)?.[field] as number),
+      own(field),
+    );
+  const mean = (field: keyof Counts): number => own(field).reduce((total, value) => total + value) / byRound.size;
   return {
-    requests: mean('requests'),
-    writeUnits: mean('writeUnits'),
-    readUnits: mean('readUnits'),
-    cancelled: mean('cancelled'),
-    failed: mean('failed'),
-    wallMs: median(rounds.map(({ wallMs }) => wallMs)),
-    cpuMs: median(rounds.map(({ cpuMs }) => cpuMs)),
+    ...(Object.fromEntries(COUNTS.map((count) => [count, mean(count)])) as Counts),
+    wallMs: median(own('wallMs')),
+    cpuMs: median(own('cpuMs')),
+    ourWall: ratio('wallMs'),
+    ourCpu: ratio('cpuMs'),
   };
 }

@@ -1,12 +1,19 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { sqsOnce } from './ours.js';
+import type { BatchHandler } from './events.js';
+import { type Measurement, measure } from './measure.js';
+import { sqsOnce, withdrawWithoutMin } from './ours.js';
 import { handWritten, powertools } from './rivals.js';
-import { type BatchHandler, type Measurement, measure, WORKLOADS, type Workload } from './workloads.js';
+import { sameRequests } from './same-requests.js';
+import { WORKLOADS, type Workload, type WorkloadId } from './workloads.js';
 
 const tunedClient = (): DynamoDBClient =>
   new DynamoDBClient({ cacheMiddleware: true, requestHandler: { httpAgent: { maxSockets: 150 } } });
 const contenders = {
   'sqs-once': sqsOnce,
+  // Its process runs a bundle in which `sqs-once` is that release.
+  '0.1.0': sqsOnce,
+  'Without `Min`': (workload: Workload): BatchHandler => sqsOnce(workload, withdrawWithoutMin),
+  'The same requests': (workload: Workload): BatchHandler => sameRequests(workload, tunedClient()),
   Powertools: powertools,
   'Powertools, tuned client': (workload: Workload): BatchHandler => powertools(workload, tunedClient()),
   'Hand-written': handWritten,
@@ -16,16 +23,14 @@ export type Contender = keyof typeof contenders;
 
 export interface Turn {
   readonly contender: Contender;
-  readonly workloadName: string;
+  readonly id: WorkloadId;
   readonly round: number;
 }
 
 let lambda: BatchHandler | undefined;
 
 /** A process serves one contender on one workload. */
-export function handler({ contender, workloadName, round }: Turn): Promise<Measurement> {
-  const workload = WORKLOADS.find(({ name }) => name === workloadName);
-  if (!workload) throw new Error(`No workload is named ${workloadName}`);
-  lambda ??= contenders[contender](workload);
-  return measure(lambda, workload, round);
+export function handler({ contender, id, round }: Turn): Promise<Measurement> {
+  lambda ??= contenders[contender](WORKLOADS[id]);
+  return measure(lambda, WORKLOADS[id], round);
 }

@@ -8,41 +8,46 @@ import {
   type Update,
   UpdateItemCommand,
 } from '@aws-sdk/client-dynamodb';
+import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import type { SQSRecord } from 'aws-lambda';
-import type { BatchHandler, Payment, Workload, Write } from './workloads.js';
+import { type BatchHandler, OUT_QUEUE_URL, type Payment } from './events.js';
+import type { Workload, Write } from './workloads.js';
 
-/** Each gives the input of the business update. */
-const updates: Record<Write, (client: DynamoDBClient, payment: Payment) => Update | Promise<Update>> = {
-  add: (_client, { account, cents }) => ({
-    TableName: 'accounts',
-    Key: { id: { S: account } },
-    UpdateExpression: 'ADD #balance :cents',
-    ExpressionAttributeNames: { '#balance': 'balance' },
-    ExpressionAttributeValues: { ':cents': { N: String(cents) } },
-  }),
-  async readModifyWrite(client, { account, cents }) {
-    const item = { TableName: 'accounts', Key: { id: { S: account } } };
-    const read = (await client.send(new GetItemCommand({ ...item, ConsistentRead: true }))).Item?.balance;
+/** The input of the business update. */
+async function updateFor(write: Write, client: DynamoDBClient, { account, cents }: Payment): Promise<Update> {
+  const item = { TableName: 'accounts', Key: { id: { S: account } } };
+  const update = { ...item, ExpressionAttributeNames: { '#balance': 'balance' } };
+  const amount = { ':cents': { N: String(cents) } };
+  if (write === 'withdraw') {
     return {
-      ...item,
-      UpdateExpression: 'SET #balance = :next',
-      ConditionExpression: read ? '#balance = :read' : 'attribute_not_exists(#balance)',
-      ExpressionAttributeNames: { '#balance': 'balance' },
-      ExpressionAttributeValues: {
-        ':next': { N: String(Number(read?.N ?? 0) + cents) },
-        ...(read && { ':read': read }),
-      },
+      ...update,
+      UpdateExpression: 'ADD #balance :debit',
+      ConditionExpression: '#balance >= :cents',
+      ExpressionAttributeValues: { ...amount, ':debit': { N: String(-cents) } },
     };
-  },
-};
+  }
+  if (write !== 'readModifyWrite')
+    return { ...update, UpdateExpression: 'ADD #balance :cents', ExpressionAttributeValues: amount };
+
+  const read = (await client.send(new GetItemCommand({ ...item, ConsistentRead: true }))).Item?.balance;
+  return {
+    ...update,
+    UpdateExpression: 'SET #balance = :next',
+    ConditionExpression: read ? '#balance = :read' : 'attribute_not_exists(#balance)',
+    ExpressionAttributeValues: { ':next': { N: String(Number(read?.N ?? 0) + cents) }, ...(read && { ':read': read }) },
+  };
+}
 
 /** Batch and idempotency, as the Powertools manual joins them. */
 export function powertools({ write = 'add' }: Workload, client = new DynamoDBClient({})): BatchHandler {
+  const sqs = new SQSClient({ useQueueUrlAsEndpoint: false });
   const config = new IdempotencyConfig({ eventKeyJmesPath: 'id' });
   const persistenceStore = new DynamoDBPersistenceLayer({ tableName: 'idempotency', awsSdkV3Client: client });
   const pay = makeIdempotent(
     async (body: Payment): Promise<void> => {
-      await client.send(new UpdateItemCommand(await updates[write](client, body)));
+      if (write !== 'none') await client.send(new UpdateItemCommand(await updateFor(write, client, body)));
+      if (write === 'publish')
+        await sqs.send(new SendMessageCommand({ QueueUrl: OUT_QUEUE_URL, MessageBody: JSON.stringify(body) }));
     },
     { persistenceStore, config },
   );
@@ -66,7 +71,7 @@ export function handWritten({ write = 'add' }: Workload): BatchHandler {
       Item: { pk: { S: `plain#${body.id}` } },
       ConditionExpression: 'attribute_not_exists(pk)',
     };
-    const TransactItems = [{ Put }, { Update: await updates[write](client, body) }];
+    const TransactItems = [{ Put }, { Update: await updateFor(write, client, body) }];
     await client.send(new TransactWriteItemsCommand({ TransactItems })).catch((error) => {
       if (error.CancellationReasons?.[0].Code !== 'ConditionalCheckFailed') throw error;
     });

@@ -1,24 +1,9 @@
 import { createHash } from 'node:crypto';
-import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
-import type { Tally } from './stub.js';
+import type { Contender } from './contenders.js';
+import type { Counts } from './measure.js';
 
-export type BatchHandler = (event: SQSEvent, context: Context) => Promise<SQSBatchResponse>;
-export type Write = 'add' | 'readModifyWrite';
-
-export interface Payment {
-  readonly id: string;
-  readonly account: string;
-  readonly cents: number;
-}
-
-/** Each is for one message. */
-export type Counts = Record<'requests' | 'writeUnits' | 'readUnits' | 'cancelled' | 'failed', number>;
-
-/** The times are for the whole round. */
-export interface Measurement extends Counts {
-  readonly wallMs: number;
-  readonly cpuMs: number;
-}
+/** What a handler does with a payment. All but `none` and those that withdraw add it to its account. */
+export type Write = 'add' | 'readModifyWrite' | 'withdraw' | 'transfer' | 'none' | 'publish' | 'call' | 'step';
 
 export interface Workload {
   readonly name: string;
@@ -28,124 +13,129 @@ export interface Workload {
   readonly invocations?: number;
   /** Chooses the account of the message at this position. Default: each has its own. */
   readonly account?: (at: number, round: number) => number;
+  /** What each account holds at the start. Default: it does not exist. */
+  readonly funds?: number;
+  /** The share of messages that the funds do not cover. */
+  readonly refused?: number;
   /** Default `add`. */
   readonly write?: Write;
   readonly pack?: boolean;
+  /** The body also lists an order's lines, which makes it about 1 KB. */
+  readonly lines?: boolean;
+  readonly schema?: boolean;
   /** Every message has been handled once before. */
   readonly known?: boolean;
   /** A round can take seconds, so fewer are run. */
   readonly slow?: boolean;
+  /** Who runs it beside sqs-once. */
+  readonly against?: readonly Contender[];
   /** The most that one message may cost with sqs-once. */
-  readonly most?: Partial<Counts>;
+  readonly most: Partial<Counts>;
 }
 
-const distinct = (at: number): number => at;
 const oneItem = (): number => 0;
-const scattered = (at: number, round: number): number =>
-  createHash('sha256').update(`${round}/${at}`).digest().readUInt32BE() % 1000;
+const scattered =
+  (accounts: number) =>
+  (at: number, round: number): number =>
+    createHash('sha256').update(`${round}/${at}`).digest().readUInt32BE() % accounts;
 
-export const WORKLOADS: readonly Workload[] = [
-  { name: '10 distinct items', size: 10, account: distinct, most: { requests: 1.1, writeUnits: 4 } },
-  { name: '100 distinct items', size: 100, account: distinct, most: { requests: 1.01, writeUnits: 4 } },
-  {
+const RIVALS = ['Powertools', 'Powertools, tuned client', 'Hand-written'] as const;
+const ALL = ['0.1.0', ...RIVALS] as const;
+const withdrawals = { size: 100, account: oneItem, write: 'withdraw' } as const;
+const orders = { size: 100, lines: true, against: ['0.1.0'], most: { requests: 1.01, writeUnits: 4 } } as const;
+
+export const WORKLOADS = {
+  ten: { name: '10 distinct items', size: 10, against: ALL, most: { requests: 1.1, writeUnits: 4 } },
+  hundred: { name: '100 distinct items', size: 100, against: ALL, most: { requests: 1.01, writeUnits: 4 } },
+  packed: {
     name: '100 distinct, `pack`',
     size: 100,
-    account: distinct,
     pack: true,
+    against: [...ALL, 'The same requests'],
     most: { requests: 0.04, writeUnits: 4 },
   },
-  {
+  adds: {
     name: '100 `tx.add`s on one item',
     size: 100,
     account: oneItem,
+    against: [...ALL, 'The same requests'],
     most: { requests: 0.05, writeUnits: 2.1 },
   },
-  {
+  withdrawals: {
+    name: '100 withdrawals from one item',
+    ...withdrawals,
+    funds: 100,
+    against: [...RIVALS, 'Without `Min`'],
+    most: { requests: 0.05, writeUnits: 2.1 },
+  },
+  halfRefused: {
+    name: '100 withdrawals, half refused',
+    ...withdrawals,
+    funds: 50,
+    refused: 0.5,
+    slow: true,
+    against: ['Powertools'],
+    most: { transactions: 0.06 },
+  },
+  instances: {
+    name: '20 × 100 withdrawals at once',
+    ...withdrawals,
+    invocations: 20,
+    funds: 2000,
+    slow: true,
+    most: {},
+  },
+  transfers: {
+    name: '100 transfers among 10 items',
+    size: 100,
+    account: scattered(10),
+    write: 'transfer',
+    funds: 100,
+    most: { requests: 0.1 },
+  },
+  duplicates: {
     name: '100 known duplicates',
     size: 100,
-    account: distinct,
     known: true,
+    against: ALL,
     most: { requests: 0.01, writeUnits: 0 },
   },
-  {
+  overlapping: {
     name: '5 × 100 at once, over 1,000 items',
     size: 100,
     invocations: 5,
-    account: scattered,
+    account: scattered(1000),
     slow: true,
+    against: ALL,
     most: { writeUnits: 4.3 },
   },
-  {
+  readModifyWrites: {
     name: '100 read-modify-writes on one item',
     size: 100,
     account: oneItem,
     write: 'readModifyWrite',
     slow: true,
-    most: { writeUnits: 4, cancelled: 0 },
+    against: ALL,
+    most: { requests: 1.1, writeUnits: 4, cancelled: 0 },
   },
-];
+  noWrite: {
+    name: '100 that write nothing',
+    size: 100,
+    write: 'none',
+    against: ['Powertools'],
+    most: { writeUnits: 1, transactions: 0 },
+  },
+  publishing: {
+    name: '100 that each publish',
+    size: 100,
+    write: 'publish',
+    against: ['0.1.0', 'Powertools'],
+    most: { plainWrites: 1, transactions: 1, writeUnits: 7 },
+  },
+  call: { name: '10 that each make a `tx.call`', size: 10, write: 'call', most: { plainWrites: 2, transactions: 1 } },
+  step: { name: '10 that each take a `tx.step`', size: 10, write: 'step', most: { plainWrites: 0, transactions: 2 } },
+  orders: { name: '100 bodies of 1 KB', ...orders },
+  validated: { name: '100 bodies of 1 KB, with Zod', ...orders, schema: true },
+} satisfies Record<string, Workload>;
 
-export const context = { awsRequestId: 'bench', getRemainingTimeInMillis: () => 120_000 } as Context;
-
-export function eventOf(
-  { size, account = distinct }: Pick<Workload, 'size' | 'account'>,
-  round: number,
-  invocation = 0,
-): SQSEvent {
-  const Records = Array.from({ length: size }, (_, offset) => {
-    const at = invocation * size + offset;
-    return {
-      messageId: `message-${at}`,
-      receiptHandle: `handle-${at}`,
-      body: JSON.stringify({
-        id: `payment-${round}-${at}`,
-        account: `account-${account(at, round)}`,
-        cents: 1,
-        currency: 'EUR',
-      }),
-      attributes: { ApproximateReceiveCount: '1', SentTimestamp: String(Date.now()) },
-      messageAttributes: {},
-      eventSource: 'aws:sqs',
-      eventSourceARN: 'arn:aws:sqs:us-east-1:000000000000:payments',
-    } as SQSRecord;
-  });
-  return { Records };
-}
-
-export async function askStub(path: 'tally' | 'clear'): Promise<Tally> {
-  const response = await fetch(`${process.env.AWS_ENDPOINT_URL}/${path}`, { method: 'POST' });
-  return (await response.json()) as Tally;
-}
-
-/** Runs one round of a workload on an empty stub. */
-export async function measure(handler: BatchHandler, workload: Workload, round: number): Promise<Measurement> {
-  const { size, invocations = 1, known } = workload;
-  const events = Array.from({ length: invocations }, (_, invocation) => eventOf(workload, round, invocation));
-  await askStub('clear');
-  if (known) {
-    for (const event of events) await handler(event, context);
-    await askStub('tally');
-  }
-  const [cpuBefore, start] = [process.cpuUsage(), performance.now()];
-  const responses = await Promise.all(events.map((event) => handler(event, context)));
-  const [wallMs, { user, system }] = [performance.now() - start, process.cpuUsage(cpuBefore)];
-
-  const { credited, requests, writeUnits, readUnits, cancelled } = await askStub('tally');
-  const messages = size * invocations;
-  const failed = responses.flatMap(({ batchItemFailures }) => batchItemFailures).length;
-  if (credited !== (known ? 0 : messages - failed))
-    throw new Error(`${workload.name}: ${failed} failed, yet ${credited} were applied`);
-  return {
-    requests: requests / messages,
-    writeUnits: writeUnits / messages,
-    readUnits: readUnits / messages,
-    cancelled: cancelled / messages,
-    failed: failed / messages,
-    wallMs,
-    cpuMs: (user + system) / 1000,
-  };
-}
-
-export function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
-}
+export type WorkloadId = keyof typeof WORKLOADS;

@@ -1,9 +1,9 @@
 import middy from '@middy/core';
 import * as current from 'sqs-once';
 import { describe, expect, test, vi } from 'vitest';
+import { unpackRelease } from '../../../scripts/release.js';
 import { eventBridgeEnvelope, s3Notification, snsEnvelope } from '../../support/envelopes.js';
 import { createWorld, credit, denied, lambdaContext } from '../../support/world.js';
-import { unpackRelease } from './release.js';
 
 const previous = await import(`${unpackRelease('0.1.0')}/lib/index.ts`);
 

@@ -2,11 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 
-const root = join(import.meta.dirname, '../../..');
+const root = join(import.meta.dirname, '..');
 const COMMITS = { '0.1.0': 'b784d4b' };
 
 /** Unpacks an earlier release's source from git's history, and gives its folder. */
-export function unpackRelease(version) {
+export function unpackRelease(version: keyof typeof COMMITS): string {
   const folder = join(root, '.cache', `release-${version}`);
   mkdirSync(folder, { recursive: true });
   const input = execFileSync('git', ['archive', COMMITS[version], 'lib', 'infra', 'handlers', 'docs'], {
