@@ -35,7 +35,9 @@ export interface MonitoringProps {
 export interface ConsumerAlarms {
   readonly deadLetters: Alarm;
   readonly oldestMessage: Alarm;
+  readonly oldestRetried: Alarm;
   readonly functionErrors: Alarm;
+  readonly throttled: Alarm;
   readonly loopStopped: Alarm;
   readonly outage: Alarm;
   readonly lateStaging: Alarm;
@@ -63,9 +65,23 @@ export function createConsumerAlarms(consumer: Consumer, topic?: ITopic, maxAge 
       datapointsToAlarm: 1,
     }),
     oldestMessage: createAlarm(consumer, 'OldestMessage', topic, {
-      alarmDescription: `${consumerName} is falling behind, has stopped, or has messages that wait for a retry.`,
+      alarmDescription: `${consumerName} is falling behind or has stopped.`,
       metric: queue.metricApproximateAgeOfOldestMessage(),
       threshold: maxAge.toSeconds(),
+    }),
+    // SQS's age leaves out a message that has been received three times.
+    oldestRetried: createAlarm(consumer, 'OldestRetried', topic, {
+      alarmDescription: `${consumerName} has messages that have long been retried. Its log has their errors.`,
+      metric: consumer.metric('OldestRetriedSeconds', { period: Duration.minutes(5) }),
+      threshold: maxAge.toSeconds(),
+      evaluationPeriods: 4,
+      datapointsToAlarm: 1,
+    }),
+    throttled: createAlarm(consumer, 'Throttled', topic, {
+      alarmDescription: `Lambda has been throttling ${consumerName} for a quarter of an hour. Check its concurrency.`,
+      metric: consumer.function.metricThrottles(),
+      evaluationPeriods: 4,
+      datapointsToAlarm: 3,
     }),
     functionErrors: createAlarm(consumer, 'FunctionErrors', topic, {
       alarmDescription: `Whole invocations of ${consumerName} fail: a crash, a timeout or a bad setting. See its log.`,

@@ -18,6 +18,7 @@ export const MINUTE = Duration.minutes(1);
 const STATISTICS: Readonly<Record<string, string>> = {
   Latency: 'p99',
   OldestUnsentSeconds: 'Maximum',
+  OldestRetriedSeconds: 'Maximum',
   OutageSeconds: 'Maximum',
   Parked: 'Maximum',
 };

@@ -69,6 +69,7 @@ export class TransactionAccess {
     this.targets = targets.map(([, target]) => target);
     this.environment = {
       ...Object.fromEntries(Object.entries(tables).map(([variable, table]) => [variable, table.tableName])),
+      [VARIABLES.account]: Stack.of(scope).account,
       [VARIABLES.tableName]: store.table.tableName,
       ...(store.payloadBucket && { [VARIABLES.payloadBucket]: store.payloadBucket.bucketName }),
       [VARIABLES.destinations]: Stack.of(scope).toJsonString(

@@ -117,7 +117,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     });
   }
 
-  /** The sum by default; for `Latency`, the 99th percentile; for `OutageSeconds`, the maximum. */
+  /** The sum by default; for `Latency`, the 99th percentile; for those in seconds, the maximum. */
   metric(
     name:
       | 'Committed'
@@ -126,6 +126,8 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       | 'DeadLettered'
       | 'Conflicts'
       | 'Latency'
+      | 'Ignored'
+      | 'OldestRetriedSeconds'
       | 'OutageSeconds'
       | 'LateStaging',
     options?: MetricOptions,
@@ -147,6 +149,8 @@ export class TransactionalConsumer extends Construct implements IGrantable {
     });
     grantTable(this.store.table, grantee, TABLE_ACTIONS.inspect);
     for (const bucket of this.payloadBuckets) grantReadPayloads(bucket, grantee);
+    // A FIFO group shows only its first ten, so the rest are reached by moving those to the back of the DLQ.
+    if (this.deadLetterQueue.fifo) grantSendToQueue(this.deadLetterQueue, grantee);
     this.deadLetterQueue.grant(grantee, 'sqs:ListDeadLetterSourceQueues');
     return this.deadLetterQueue.grantConsumeMessages(grantee).combine(this.grantSendMessages(grantee));
   }

@@ -81,9 +81,18 @@ describe('a consumer with the fewest props', () => {
     expect(resourceOf(payments.function.logGroup).Properties.RetentionInDays).toBe(30);
   });
 
+  it('has an alarm on the age of what it retries', () => {
+    expect(resourceOf(payments.alarms.oldestRetried).Properties).toMatchObject({
+      MetricName: 'OldestRetriedSeconds',
+      Statistic: 'Maximum',
+      Threshold: 3600,
+    });
+  });
+
   it('tells the handler every setting', () => {
     expect(environmentOf(payments.function)).toEqual({
       ACCOUNTS_TABLE: stack.resolve(accounts.tableName),
+      ONCE_ACCOUNT: stack.resolve(stack.account),
       ONCE_CONSUMER: 'payments',
       ONCE_TABLE: stack.resolve(store.table.tableName),
       ONCE_DLQ_URL: stack.resolve(payments.deadLetterQueue.queueUrl),
@@ -98,6 +107,7 @@ describe('a consumer with the fewest props', () => {
   it.each([
     ['deadLetters', 'ApproximateNumberOfMessagesVisible', 1, payments.deadLetterQueue.queueName],
     ['oldestMessage', 'ApproximateAgeOfOldestMessage', 3600, payments.queue.queueName],
+    ['throttled', 'Throttles', 1, payments.function.functionName],
     ['functionErrors', 'Errors', 1, payments.function.functionName],
   ])('has the alarm %s', (name, MetricName, Threshold, subject) => {
     expect(resourceOf(payments.alarms[name]).Properties).toMatchObject({

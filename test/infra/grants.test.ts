@@ -209,3 +209,13 @@ it("puts the new DLQ of the user's queue in that queue's stack, which avoids a c
   expect(resourcesOfType(state, 'AWS::SQS::Queue')).toHaveLength(2);
   expect(state.dependencies).toEqual([]);
 });
+
+it('lets an operator move messages through a FIFO DLQ', () => {
+  const { stack, consumer } = setUp();
+  const payments = consumer({ fifo: true });
+  const operator = new Role(stack, 'Operator', { assumedBy: new AccountRootPrincipal() });
+  payments.grantRedrive(operator);
+  expect(grantsOf(stack, operator)[text(stack.resolve(payments.deadLetterQueue.queueArn))]).toContain(
+    'sqs:SendMessage',
+  );
+});

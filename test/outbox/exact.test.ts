@@ -107,6 +107,7 @@ describe('one producer name and id', () => {
 
   test.each([
     ['AWS_REGION', 'eu-west-1', 2],
+    ['ONCE_ACCOUNT', '111111111111', 2],
     ['AWS_ACCOUNT_ID', '111111111111', 2],
     ['AWS_LAMBDA_FUNCTION_NAME', 'another', 1],
   ])('in stores of one name, with %s set to %s, make %i', async (variable, value, count) => {

@@ -24,7 +24,7 @@ beforeAll(async () => {
   const cdk = (...words) => promisify(execFile)('npx', ['--no', 'cdk', ...words], { env });
 
   await cdk('synth', '--strict', '--output', assembly);
-  await nameFifoQueues(join(assembly, 'ShopState.template.json'));
+  for (const stack of ['ShopState', 'Shop']) await nameResources(join(assembly, `${stack}.template.json`));
   await cdk('bootstrap', '--app', assembly);
   await cdk('deploy', '--app', assembly, '--all', '--method=direct', '--require-approval=never');
 
@@ -40,11 +40,12 @@ afterAll(async () => {
   if (directory) await rm(directory, { recursive: true });
 });
 
-/** CloudFormation ends a generated FIFO name in `.fifo`; moto does not, and then refuses its own name. */
-async function nameFifoQueues(templateFile) {
+/** CloudFormation names parameters, and ends a generated FIFO name in `.fifo`. moto does neither, and then fails. */
+async function nameResources(templateFile) {
   const template = JSON.parse(await readFile(templateFile, 'utf8'));
-  for (const [id, { Properties }] of Object.entries(template.Resources)) {
-    if (Properties.FifoQueue) Properties.QueueName = `${id}.fifo`;
+  for (const [id, { Type, Properties }] of Object.entries(template.Resources)) {
+    if (Properties?.FifoQueue) Properties.QueueName = `${id}.fifo`;
+    if (Type === 'AWS::SSM::Parameter') Properties.Name = id;
   }
   await writeFile(templateFile, JSON.stringify(template));
 }
