@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { CloudFormationClient, DeleteStackCommand, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
@@ -12,6 +13,7 @@ import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import { explain } from '../../lib/tools/cli/remedies.js';
 import { confirm, fail, interruptible, note, requireTerminal } from '../../lib/tools/cli/terminal.js';
 import { ROOT, Shop, until } from '../demo/shop.js';
+import { tryDlqCommands } from './dlq-trial.js';
 import { runScenario } from './scenario.js';
 
 const { values: options } = parseArgs({ options: { yes: { type: 'boolean' } } });
@@ -37,13 +39,26 @@ async function main(): Promise<void> {
       const tableNames = JSON.parse(outputs.TableNames as string);
       const shop = new Shop({ stackName, outputs, tableNames, clientConfig: {}, env });
       // Long enough for a lost delivery to come round again.
-      await runScenario(shop, note, { seconds: 600, everyMs: 2000, signal });
+      const patience = { seconds: 600, everyMs: 2000, signal };
+      await runScenario(shop, note, patience);
+      const directory = mkdtempSync(join(tmpdir(), 'sqs-once-aws-'));
+      const run = (...args: string[]): Promise<string> => runCommand(args, env);
+      await tryDlqCommands({ run, directory, log: note, patience }).finally(() =>
+        rmSync(directory, { recursive: true }),
+      );
       note('Passed.', 'green');
     } catch (error) {
       fail(explain(error));
     }
     await remove();
   });
+}
+
+/** The exit status is not checked: SQS's lagging counts make it 1 after a job well done. The trial checks the results. */
+async function runCommand(args: readonly string[], env: NodeJS.ProcessEnv): Promise<string> {
+  const words = ['--import', 'tsx', 'lib/tools/cli/main.ts', ...args, '--stack', stackName, '--consumer', 'payments'];
+  const child = spawn(process.execPath, words, { cwd: ROOT, env, stdio: ['ignore', 'pipe', 'inherit'] });
+  return text(child.stdout);
 }
 
 async function deploy(env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<void> {

@@ -1,10 +1,15 @@
-// Time and peak memory of `sqs-once dlq summary` and `dlq redrive --all`, for 5,000 and for 50,000 dead letters.
+// Time and peak memory of `sqs-once dlq summary`, `dlq redrive --all` and the console, for 5,000 and for
+// 50,000 dead letters.
 // The built command runs in a process of its own; the local services run in this one.
-import { execFile, execFileSync } from 'node:child_process';
+import { execFile, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { availableParallelism, cpus } from 'node:os';
+import { text } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { type LocalAws, startLocalAws } from 'sqs-once/testing';
+import type { Listing } from '../../lib/tools/console/protocol.js';
 import type { Wire } from '../../lib/tools/local/index.js';
 import { createConsumer, createStore, putDeadLetter } from '../local-resources.js';
 
@@ -13,12 +18,15 @@ interface Usage {
   readonly seconds: number;
   readonly cpuSeconds: number;
   readonly megabytes: number;
+  /** Of the console: from the page's first request to a reply with figures. */
+  readonly firstFigures?: number;
 }
 
 const STACK = 'shop';
 const HANDLE_LENGTH = 500;
 const MOST_MEGABYTES = 200;
 const MOST_RATIO = 12;
+const MOST_SECONDS_TO_FIGURES = 2;
 const REPORT_USAGE = `data:text/javascript,process.on('exit', () => console.error(JSON.stringify(process.resourceUsage())))`;
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -30,8 +38,52 @@ async function runDlq(aws: LocalAws, args: readonly string[], letters: number, e
   const { stdout, stderr } = await promisify(execFile)(process.execPath, command, { env: aws.env, cwd: root });
   const seconds = (performance.now() - start) / 1000;
   if (!stdout.startsWith(expected)) throw new Error(`dlq ${args[0]} went wrong:\n${stdout}${stderr}`);
-  const { maxRSS, userCPUTime, systemCPUTime }: NodeJS.ResourceUsage = JSON.parse(stderr);
+  return usageOf(letters, seconds, stderr);
+}
+
+function usageOf(letters: number, seconds: number, stderr: string): Usage {
+  const { maxRSS, userCPUTime, systemCPUTime }: NodeJS.ResourceUsage = JSON.parse(
+    stderr.trim().split('\n').at(-1) ?? '',
+  );
   return { letters, seconds, cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, megabytes: (maxRSS * 1024) / 1e6 };
+}
+
+/** Asks as the page does. Its time is that of the reading; its memory also covers a search and every page. */
+async function runConsole(aws: LocalAws, letters: number): Promise<Usage> {
+  const command = ['--import', REPORT_USAGE, 'dist/lib/tools/cli/main.js', 'console', '--stack', STACK];
+  const child = spawn(process.execPath, command, { env: aws.env, cwd: root });
+  const stderr = text(child.stderr);
+  try {
+    const url = String(await once(child.stdout, 'data')).trim();
+    async function ask(route: string, request: object): Promise<Listing> {
+      const body = JSON.stringify({ consumer: 'payments', selection: {}, ...request });
+      const reply = await fetch(`${url}api/${route}`, { method: 'POST', body });
+      return ((await reply.json()) as { result: Listing }).result;
+    }
+    const start = performance.now();
+    const elapsed = (): number => (performance.now() - start) / 1000;
+    let firstFigures: number | undefined;
+    await ask('overview', {});
+    for (let isOver = false; !isOver; await setTimeout(300)) {
+      const { total, reading } = await ask('letters', {});
+      if (total > 0) firstFigures ??= elapsed();
+      isOver = reading.isOver;
+    }
+    const seconds = elapsed();
+
+    const ids = new Set<string>();
+    for (let page = 0, isLast = false; !isLast; page++) {
+      const { items, offset, total } = (await ask('letters', { page })).letters;
+      for (const { id } of items) ids.add(id);
+      isLast = offset + items.length >= total;
+    }
+    const { total: found } = await ask('letters', { selection: { match: `"p-${letters - 1}"` } });
+    if (ids.size !== letters || found !== 1) throw new Error(`The console listed ${ids.size} and found ${found}.`);
+    child.kill('SIGINT');
+    return { ...usageOf(letters, seconds, await stderr), firstFigures };
+  } finally {
+    child.kill('SIGKILL');
+  }
 }
 
 /** A scan holds one receipt handle for each message, and those of SQS are far longer than the local ones. */
@@ -46,7 +98,7 @@ function lengthenHandles(aws: LocalAws): void {
   });
 }
 
-async function measure(letters: number): Promise<Record<'summary' | 'redrive', Usage>> {
+async function measure(letters: number): Promise<Record<'summary' | 'console' | 'redrive', Usage>> {
   const aws = await startLocalAws();
   await createStore(aws);
   const consumer = await createConsumer(aws, 'payments');
@@ -61,13 +113,14 @@ async function measure(letters: number): Promise<Record<'summary' | 'redrive', U
     });
   }
   const summary = await runDlq(aws, ['summary'], letters, `${letters.toLocaleString('en')} dead letters`);
+  const page = await runConsole(aws, letters);
   const redrive = await runDlq(aws, ['redrive', '--all', '--yes'], letters, `${letters} moved`);
   const moved = aws.peek(consumer.queueUrl).map(({ Body }) => Body);
   if (new Set(moved).size !== letters || moved.length !== letters || aws.peek(consumer.deadLetterQueueUrl).length > 0) {
     throw new Error('The redrive did not move each message once.');
   }
   await aws.stop();
-  return { summary, redrive };
+  return { summary, console: page, redrive };
 }
 
 const small = await measure(5000);
@@ -85,7 +138,7 @@ console.table(
       'peak MB': Math.round(megabytes),
     })),
 );
-for (const command of ['summary', 'redrive'] as const) {
+for (const command of ['summary', 'console', 'redrive'] as const) {
   const ratio = large[command].seconds / small[command].seconds;
   const met = ratio <= MOST_RATIO && large[command].megabytes < MOST_MEGABYTES;
   console.log(
@@ -93,3 +146,6 @@ for (const command of ['summary', 'redrive'] as const) {
   );
   if (!met) process.exitCode = 1;
 }
+const { firstFigures = Number.POSITIVE_INFINITY } = large.console;
+console.log(`console: the first figures after ${firstFigures.toFixed(1)} s; the most is ${MOST_SECONDS_TO_FIGURES} s`);
+if (firstFigures > MOST_SECONDS_TO_FIGURES) process.exitCode = 1;

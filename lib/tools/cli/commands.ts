@@ -100,7 +100,7 @@ export function dlqCommand(): Command {
       .action(async (id, options) => (await import('./dlq-show.js')).show(id, options)),
     filteredCommand('export', 'Copy dead letters to JSON Lines, which `send --file` takes back.')
       .option('-o, --output <path>', 'a new file, in place of standard output')
-      .action(async (options) => (await looking()).exportLetters(options)),
+      .action(async (options) => (await looking()).exportToFile(options)),
     changingCommand('redrive', 'Send dead letters back to their queue.')
       .option('--to <url|arn|name>', 'another queue than the one they came from')
       .option('--dry-run', 'say what would happen')
@@ -142,10 +142,10 @@ const pending = (): Promise<typeof import('./pending.js')> => import('./pending.
 
 export function outboxCommand(): Command {
   return group('outbox', 'Committed messages that have not been sent yet.', [
-    storeCommand('list', 'List records with unsent messages.')
+    storeCommand('list', 'List records with unsent messages, and those with timers.')
       .addOption(json())
       .action(async (options) => (await pending()).listOutbox(options)),
-    storeCommand('retry', 'Send them now, without waiting for the sweeper.')
+    storeCommand('retry', 'Send them now, without waiting for the sweeper. A timer is never sent early.')
       .argument('[record...]', 'records from `outbox list`')
       .option('--all', 'every record')
       .action(async (pks, options) => (await pending()).retryOutbox(pks, options)),

@@ -1,6 +1,6 @@
 import { clip } from '../../support/errors.js';
 import { browse } from '../operations/browse.js';
-import { toExportLine } from '../operations/export.js';
+import { exportLetters } from '../operations/export.js';
 import { withExportFile } from '../operations/export-file.js';
 import { type FailureGroup, FailureGroups, valuesText } from '../operations/groups.js';
 import type { DeadLetter } from '../operations/letter.js';
@@ -73,12 +73,11 @@ export async function list(options: DlqOptions): Promise<void> {
   noteLeftovers(result);
 }
 
-export async function exportLetters(options: DlqOptions): Promise<void> {
+export async function exportToFile(options: DlqOptions): Promise<void> {
   const selection = selectionOf(options);
   const access = await openDlq(options);
-  const toLine = (letter: DeadLetter): string => toExportLine(access, letter);
-  const run = (write: (lines: string[]) => Promise<void> | void): Promise<ScanResult> =>
-    scanning('Exporting', options, (scan) => browse(access, selection, (letters) => write(letters.map(toLine)), scan));
+  const run = (write: (lines: readonly string[]) => Promise<void> | void): Promise<ScanResult> =>
+    scanning('Exporting', options, (scan) => exportLetters(access, selection, write, scan));
   const result = await (options.output ? withExportFile(options.output, run) : run(print));
   note(`Exported ${counted(result.selected, 'dead letter')}${options.output ? ` to ${options.output}` : ''}.`);
   report(leftovers(result, REMEDIES));

@@ -1,8 +1,8 @@
+import { editOf } from '../../message/dead-letter.js';
 import type { StepSummary } from '../../store/progress.js';
 import type { DlqAccess } from '../operations/access.js';
 import { findOne } from '../operations/browse.js';
 import { type Commit, type CommitState, commitOf } from '../operations/committed.js';
-import { editOf } from '../operations/edit-trace.js';
 import { factsOf } from '../operations/facts.js';
 import type { DeadLetter } from '../operations/letter.js';
 import { locationOf, pointerOf, readPayload } from '../operations/payload.js';
@@ -34,7 +34,7 @@ export async function show(id: string, options: DlqOptions): Promise<void> {
   const commit = await commitOf(access, letter.failure?.store);
   const payload = await payloadOf(access, letter);
   const { state: commitState, differences, steps } = commit;
-  const json = { ...letter, commitState, differences, steps, edit: editOf(letter), payload };
+  const json = { ...letter, commitState, differences, steps, edit: editOf(letter.attributes), payload };
   await print(options.json ? [jsonLine(json)] : details(letter, commit, payload));
 }
 

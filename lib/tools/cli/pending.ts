@@ -25,51 +25,72 @@ const onUnreadable = (error: Error): void => fail(error.message);
 function toJsonLine(pending: Pending): string {
   const { table, pk, owner, createdAt, state, messages } = pending;
   const ofKind =
-    pending.state === 'unsent'
+    'sweeps' in pending
       ? { tries: pending.sweeps, lastError: pending.lastError }
       : { id: pending.id, tries: pending.checks };
   return jsonLine({ table, record: pk, owner, createdAt, state, ...ofKind, messages });
 }
 
-/** JSON goes out page by page. A table waits for all its rows, which hold no bodies. */
-async function listPending<T extends Pending>(
-  options: PendingOptions,
-  wanted: (pending: Pending) => pending is T,
-  columns: Readonly<Record<string, (pending: T) => string>>,
-): Promise<void> {
-  const rows: string[][] = [];
-  for await (const page of pendingPages(await openOutboxes(options), onUnreadable)) {
-    const found = page.filter(wanted);
-    if (options.json) await print(found.map(toJsonLine));
-    else rows.push(...found.map((pending) => Object.values(columns).map((cell) => cell(pending))));
-  }
-  if (rows.length > 0) await print(table(Object.keys(columns), rows.sort()));
-  else if (!options.json) note('There are none.');
+interface Section {
+  readonly title?: string;
+  /** What to say in place of an empty table. */
+  readonly none?: string;
+  readonly header: readonly string[];
+  /** Undefined for one that belongs elsewhere. */
+  rowOf(pending: Pending): string[] | undefined;
 }
 
-const since = ({ createdAt }: Pending): string => shortTime(createdAt);
+/** JSON goes out page by page. A table waits for all its rows, which hold no bodies. */
+async function listPending(options: PendingOptions, sections: readonly Section[]): Promise<void> {
+  const tables = sections.map((section) => ({ ...section, rows: [] as string[][] }));
+  for await (const page of pendingPages(await openOutboxes(options), onUnreadable)) {
+    if (options.json)
+      await print(page.filter((pending) => sections.some(({ rowOf }) => rowOf(pending))).map(toJsonLine));
+    else for (const { rows, rowOf } of tables) rows.push(...page.map(rowOf).filter((row) => row !== undefined));
+  }
+  for (const { title, none, header, rows } of options.json ? [] : tables) {
+    if (rows.length > 0) await print([...(title ? ['', title] : []), ...table(header, rows.sort())]);
+    else if (none) note(none);
+  }
+}
+
+const timeOf = ({ time }: Pending): string => shortTime(time);
 const destinations = ({ messages }: Pending): string => [...new Set(messages.map((m) => m.destination))].join(', ');
 
 export function listOutbox(options: PendingOptions): Promise<void> {
-  return listPending(options, (pending) => pending.state === 'unsent', {
-    SINCE: since,
-    RECORD: ({ pk }) => pk,
-    UNSENT: ({ messages }) => String(messages.length),
-    TO: destinations,
-    SWEEPS: ({ sweeps }) => String(sweeps),
-    'LAST ERROR': ({ lastError }) => lastError ?? '-',
-  });
+  const cells = (pending: Pending): string[] => [
+    timeOf(pending),
+    pending.pk,
+    String(pending.messages.length),
+    destinations(pending),
+  ];
+  return listPending(options, [
+    {
+      none: 'No committed message is unsent.',
+      header: ['SINCE', 'RECORD', 'UNSENT', 'TO', 'SWEEPS', 'LAST ERROR'],
+      rowOf: (pending) =>
+        pending.state === 'unsent' ? [...cells(pending), String(pending.sweeps), pending.lastError ?? '-'] : undefined,
+    },
+    {
+      title: 'Scheduled',
+      header: ['NEXT AT', 'RECORD', 'TIMERS', 'TO'],
+      rowOf: (pending) => (pending.state === 'scheduled' ? cells(pending) : undefined),
+    },
+  ]);
 }
 
 export function listHalf(options: PendingOptions): Promise<void> {
-  return listPending(options, isHalfOf(options.producer), {
-    SINCE: since,
-    PRODUCER: ({ owner }) => owner,
-    ID: ({ id }) => id,
-    STATE: ({ state }) => state,
-    CHECKS: ({ checks }) => String(checks),
-    TO: destinations,
-  });
+  const isWanted = isHalfOf(options.producer);
+  return listPending(options, [
+    {
+      none: 'No half message waits for a decision.',
+      header: ['SINCE', 'PRODUCER', 'ID', 'STATE', 'CHECKS', 'TO'],
+      rowOf: (half) =>
+        isWanted(half)
+          ? [timeOf(half), half.owner, half.id, half.state, String(half.checks), destinations(half)]
+          : undefined,
+    },
+  ]);
 }
 
 export async function retryOutbox(pks: readonly string[], options: PendingOptions): Promise<void> {
@@ -88,8 +109,9 @@ async function retryNamed(outboxes: readonly Outbox[], pks: readonly string[]): 
   let sent = 0;
   for (const pk of pks) {
     try {
-      if (await retryItem(outboxes, pk)) sent++;
-      else fail(`${pk} has no unsent messages.`);
+      const outcome = await retryItem(outboxes, pk);
+      if (outcome === 'sent') sent++;
+      else fail(`${pk} has ${outcome === 'gone' ? 'no unsent messages' : 'only timers, which are never sent early'}.`);
     } catch (error) {
       onFailure(pk, error);
     }
@@ -104,6 +126,6 @@ export async function decide(id: string, decision: Decision, options: PendingOpt
     onUnreadable,
   );
   const effect = decision === 'commit' ? `Send ${id} to ${destinations(half)}` : `Withdraw ${id}`;
-  if (!options.yes) await confirm(`${effect}? It is ${half.state}, by ${half.owner}, since ${since(half)}.`);
+  if (!options.yes) await confirm(`${effect}? It is ${half.state}, by ${half.owner}, since ${timeOf(half)}.`);
   await print([printable(await decideHalf(outbox, half.pk, decision))]);
 }

@@ -1,6 +1,7 @@
+import type { Failure } from '../../message/dead-letter.js';
 import type { Pointer } from '../../message/payloads.js';
+import type { Commit } from '../operations/committed.js';
 import type { Fact } from '../operations/facts.js';
-import type { FailureGroup } from '../operations/groups.js';
 import type { DeadLetter } from '../operations/letter.js';
 import type { Outage } from '../operations/outage.js';
 import type { Pending } from '../operations/pending.js';
@@ -8,42 +9,108 @@ import type { Selection } from '../operations/selection.js';
 import type { Remark } from '../operations/tally.js';
 
 // What the server and the page say to each other. Types alone, so that the page bundles none of the server.
+// Times are epoch milliseconds where they are numbers, and else ISO 8601.
 
 export interface ConsumerStatus {
   readonly name: string;
   readonly fifo: boolean;
   readonly queued?: number;
   readonly dead?: number;
-  readonly error?: string;
   readonly outage?: Outage;
+  /** Why a part of this is missing, in a sentence for each. */
+  readonly problems?: readonly string[];
 }
 
 export interface Overview {
   /** The Region or endpoint, so that nobody mistakes production for a laptop. */
   readonly where: string;
   readonly consumers: readonly ConsumerStatus[];
+  /** Missing unless every store could be read. */
+  readonly pending?: Readonly<Record<Pending['state'], number>>;
+}
+
+/** How far the console has read a DLQ. */
+export interface ReadingStatus extends Progress {
+  readonly startedAt: number;
+  readonly isOver: boolean;
+  readonly wholeGroups: boolean;
+  /** Whether it has ended with nothing left unread. */
+  readonly isComplete: boolean;
+  readonly mayHide: boolean;
+  readonly remarks: readonly Remark[];
+  readonly error?: string;
+}
+
+export interface ListingRequest {
+  readonly selection: Selection;
+  /** From 0. */
+  readonly page: number;
+  readonly mostGroups: number;
+}
+
+export interface ListedGroup {
+  readonly id: string;
+  readonly reason: string;
+  readonly text: string;
+  readonly values: string;
+  readonly count: number;
+  readonly firstSeen: string;
+  readonly lastSeen: string;
+}
+
+export interface ListedLetter extends Pick<DeadLetter, 'id' | 'reason' | 'sentAt'> {
+  readonly group: string;
+  readonly key?: string;
+  readonly preview: string;
+}
+
+export interface Timeline {
+  readonly start: number;
+  readonly stepMs: number;
+  /** Together they hold every match. The one without a group holds the smaller groups. */
+  readonly series: readonly { readonly group?: string; readonly perStep: readonly number[] }[];
+}
+
+export interface Paged<T> {
+  readonly items: readonly T[];
+  /** The position of the first of them among all, from 0. */
+  readonly offset: number;
+  readonly pageSize: number;
+  readonly total: number;
+}
+
+/** The figures, the timeline and the groups cover all that the search and the times match. */
+export interface Listing {
+  readonly reading: ReadingStatus;
+  readonly total: number;
+  readonly oldest?: number;
+  readonly newest?: number;
+  readonly timeline: Timeline;
+  readonly groupCount: number;
+  /** The largest, and the one that is picked. */
+  readonly groups: readonly ListedGroup[];
+  /** Of the picked group, if there is one. The newest first. */
+  readonly letters: Paged<ListedLetter>;
+  /** The end of an action whose page had gone by then. */
+  readonly unheard?: readonly Remark[];
 }
 
 /** The body stays text all the way to the page and back, so that no number in it is rounded. */
-export interface ListedLetter extends Pick<DeadLetter, 'id' | 'reason' | 'error' | 'sentAt' | 'body' | 'failure'> {
-  readonly group: string;
+export interface OpenedLetter extends Pick<DeadLetter, 'id' | 'reason' | 'error' | 'body'> {
+  readonly failure?: Failure;
   readonly facts: readonly Fact[];
   /** Where the payload is, if it is in S3. */
   readonly pointer?: Pointer;
 }
 
-export interface Listing {
-  readonly total: number;
-  readonly timeline: { readonly start: number; readonly stepMs: number; readonly steps: number };
-  readonly groups: readonly (FailureGroup & { readonly perStep: readonly number[] })[];
-  /** Some of each group, newest first. */
-  readonly letters: readonly ListedLetter[];
-  readonly remarks: readonly Remark[];
+export interface CommitReply extends Omit<Commit, 'problem'> {
+  readonly why?: string;
 }
 
-export interface RedriveRequest {
+export interface ActionRequest {
   readonly selection: Selection;
   readonly dryRun: boolean;
+  readonly wholeGroups?: boolean;
   readonly body?: string;
   readonly to?: string;
   readonly force?: boolean;
@@ -51,15 +118,17 @@ export interface RedriveRequest {
   readonly rate?: number;
 }
 
-export interface RedriveReport {
-  readonly moving: number;
+/** An action that fails or is stopped on the way has a report too. */
+export interface Report {
+  /** How many it has dealt with or, after a dry run, would. */
+  readonly count: number;
   readonly remarks: readonly Remark[];
-  /** After a dry run: the selection that redrives just what it showed. */
+  /** After a dry run: the selection that takes just what it showed, and whatever hides behind that. */
   readonly confirmed?: Selection;
 }
 
-export interface PendingListing {
-  readonly items: readonly Pending[];
+export interface PendingListing extends Paged<Pending> {
+  readonly readAt: number;
   readonly remarks: readonly Remark[];
 }
 

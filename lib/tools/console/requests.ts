@@ -1,7 +1,10 @@
 import { isObject, type JsonObject } from '../../message/json.js';
+import type { KeyClaim } from '../operations/committed.js';
 import { isOptionalParts } from '../operations/letter.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
+import type { ConsumerService } from './consumer-service.js';
+import type { ActionRequest } from './protocol.js';
 import type { ConsoleService } from './service.js';
 
 interface Kinds {
@@ -10,68 +13,90 @@ interface Kinds {
   boolean: boolean;
 }
 
-type Route = (service: ConsoleService, request: JsonObject, options: ScanOptions) => Promise<unknown>;
+export type Route = (service: ConsoleService, request: JsonObject, options: ScanOptions) => unknown;
+
+const DEFAULT_GROUPS = 10;
 
 /** A field of the wrong type is an error, never left out: an empty selection is every message. */
 export const ROUTES: Readonly<Record<string, Route>> = {
   overview: (service) => service.overview(),
-  pending: (service) => service.pending(),
-  letters: (service, request, options) =>
-    service.letters(required(request, 'consumer', 'string'), selectionOf(request), options),
-  commit(service, request) {
-    const { parts } = request;
-    if (!isOptionalParts(parts)) throw malformed('parts');
-    return service.commit(required(request, 'consumer', 'string'), {
-      tableName: required(request, 'tableName', 'string'),
-      pk: optional(request, 'pk', 'string'),
-      fingerprint: optional(request, 'fingerprint', 'string'),
-      parts,
-    });
-  },
-  settle: (service, request) =>
-    service.settle(
-      required(request, 'consumer', 'string'),
-      { tableName: required(request, 'tableName', 'string'), pk: required(request, 'pk', 'string') },
-      required(request, 'call', 'string'),
-      optional(request, 'result', 'string'),
-    ),
-  payload: (service, request) =>
-    service.payload(required(request, 'consumer', 'string'), {
-      bucket: required(request, 'bucket', 'string'),
-      key: required(request, 'key', 'string'),
-    }),
-  redrive(service, request, options) {
-    const rate = optional(request, 'rate', 'number');
-    if (rate !== undefined && rate < 0.01) throw new Error('The rate must be 0.01 or more.');
-    const redrive = {
+  read: ofConsumer((consumer, request) => consumer.read(optional(request, 'wholeGroups', 'boolean')).status),
+  letters: ofConsumer((consumer, request) =>
+    consumer.letters({
       selection: selectionOf(request),
-      dryRun: required(request, 'dryRun', 'boolean'),
-      body: optional(request, 'body', 'string'),
-      to: optional(request, 'to', 'string'),
-      force: optional(request, 'force', 'boolean'),
-      outOfOrder: optional(request, 'outOfOrder', 'boolean'),
-      rate,
-    };
-    return service.redrive(required(request, 'consumer', 'string'), redrive, options);
-  },
-  repair(service, request) {
+      page: optional(request, 'page', 'number') ?? 0,
+      mostGroups: optional(request, 'mostGroups', 'number') ?? DEFAULT_GROUPS,
+    }),
+  ),
+  letter: ofConsumer((consumer, request) => consumer.letter(required(request, 'id', 'string'))),
+  commit: ofConsumer((consumer, request) => consumer.commit(claimOf(request))),
+  settle: ofConsumer((consumer, request) =>
+    consumer.settle(claimOf(request), required(request, 'call', 'string'), optional(request, 'result', 'string')),
+  ),
+  payload: ofConsumer((consumer, request) =>
+    consumer.payload({ bucket: required(request, 'bucket', 'string'), key: required(request, 'key', 'string') }),
+  ),
+  redrive: ofConsumer((consumer, request, options) => consumer.act('redrive', actionOf(request), options)),
+  discard: ofConsumer((consumer, request, options) => consumer.act('discard', actionOf(request), options)),
+  export: ofConsumer((consumer, request, options) => consumer.act('export', actionOf(request), options)),
+  fate: ofConsumer((consumer, request, options) => consumer.fate(required(request, 'id', 'string'), options)),
+  pending: ({ stores }, request) => stores.pending(texts(request, 'states'), optional(request, 'page', 'number') ?? 0),
+  'send-all': ({ stores }, _request, options) => stores.sendAll(options),
+  repair({ stores }, request) {
     const { action } = request;
     if (action !== 'retry' && action !== 'commit' && action !== 'rollback') throw malformed('action');
-    return service.repair(required(request, 'table', 'string'), required(request, 'pk', 'string'), action);
+    return stores.repair(required(request, 'table', 'string'), required(request, 'pk', 'string'), action);
   },
 };
 
+function ofConsumer(route: (consumer: ConsumerService, request: JsonObject, options: ScanOptions) => unknown): Route {
+  return (service, request, options) =>
+    route(service.consumer(required(request, 'consumer', 'string')), request, options);
+}
+
+function claimOf(request: JsonObject): KeyClaim {
+  const { parts } = request;
+  if (!isOptionalParts(parts)) throw malformed('parts');
+  return {
+    tableName: required(request, 'tableName', 'string'),
+    pk: optional(request, 'pk', 'string'),
+    fingerprint: optional(request, 'fingerprint', 'string'),
+    parts,
+  };
+}
+
+function actionOf(request: JsonObject): ActionRequest {
+  const rate = optional(request, 'rate', 'number');
+  if (rate !== undefined && rate < 0.01) throw new Error('The rate must be 0.01 or more.');
+  return {
+    selection: selectionOf(request),
+    dryRun: required(request, 'dryRun', 'boolean'),
+    wholeGroups: optional(request, 'wholeGroups', 'boolean'),
+    body: optional(request, 'body', 'string'),
+    to: optional(request, 'to', 'string'),
+    force: optional(request, 'force', 'boolean'),
+    outOfOrder: optional(request, 'outOfOrder', 'boolean'),
+    rate,
+  };
+}
+
 function selectionOf({ selection }: JsonObject): Selection {
   if (!isObject(selection)) throw malformed('selection');
-  const { ids, match, group, until, ...unknown } = selection;
-  const idsAreSound = ids === undefined || (Array.isArray(ids) && ids.every((id) => typeof id === 'string'));
-  if (!idsAreSound || Object.keys(unknown).length > 0) throw malformed('selection');
+  const { ids, match, group, since, until, ...unknown } = selection;
+  if (Object.keys(unknown).length > 0) throw malformed('selection');
   return {
-    ids,
+    ids: ids === undefined ? undefined : texts(selection, 'ids'),
     match: optional({ match }, 'match', 'string'),
     group: optional({ group }, 'group', 'string'),
+    since: optional({ since }, 'since', 'number'),
     until: optional({ until }, 'until', 'number'),
   };
+}
+
+function texts(request: JsonObject, field: string): string[] {
+  const value = request[field];
+  if (!Array.isArray(value) || !value.every((text) => typeof text === 'string')) throw malformed(field);
+  return value;
 }
 
 function required<K extends keyof Kinds>(request: JsonObject, field: string, kind: K): Kinds[K] {

@@ -13,9 +13,11 @@ import { stream } from 'hono/streaming';
 import { getMimeType } from 'hono/utils/mime';
 import { stringifyJson } from '../../message/json.js';
 import { isLocalRequest } from '../local/loopback.js';
-import type { Reply } from './protocol.js';
+import type { ScanOptions } from '../operations/scan.js';
+import { PAGE_GONE } from './consumer-service.js';
+import type { Progress, Reply } from './protocol.js';
 import { explain } from './remedies.js';
-import { ROUTES } from './requests.js';
+import { ROUTES, type Route } from './requests.js';
 import { ConsoleService, type Scope } from './service.js';
 
 export interface ConsoleOptions extends Scope {
@@ -30,6 +32,10 @@ interface RunningConsole {
   stop(): Promise<void>;
 }
 
+/** The calls under way, by the id that the page gave each. */
+type Calls = Map<string, { readonly controller: AbortController; readonly ended: Promise<unknown> }>;
+
+const PAGE_FILES = ['main.js', 'style.css', 'icon.svg'];
 const HOST = '127.0.0.1';
 // Room for a 25 MB payload with its quotes escaped, or the ids of a full queue.
 const MOST_REQUEST_BYTES = 64 * 1024 * 1024;
@@ -50,22 +56,32 @@ const HEADERS = secureHeaders({
   },
 });
 
-/** Serves the page on loopback. The token is the path's first part: a cookie would go to every local port. */
+/**
+ * Serves the page on loopback. The token is the first part of each call's path, since a cookie would go to every local
+ * port. The page takes it out of the address, and so must load without it. Its own files hold no data.
+ */
 export async function startConsole({ port = 0, ...scope }: ConsoleOptions): Promise<RunningConsole> {
   const token = randomBytes(24).toString('base64url');
   const service = new ConsoleService(scope);
-  const running = new Map<AbortController, Promise<void>>();
+  const calls: Calls = new Map();
 
-  const app = new Hono().use(HEADERS, guard(token), bodyLimit({ maxSize: MOST_REQUEST_BYTES }));
+  const app = new Hono().use(HEADERS, refuseOthers, bodyLimit({ maxSize: MOST_REQUEST_BYTES }));
+  const servePageAt = (folder: string): void => {
+    app.get(folder, (context) => pageFile(context, 'index.html'));
+    for (const name of PAGE_FILES) app.get(folder + name, (context) => pageFile(context, name));
+  };
+  servePageAt('/');
+  app.use(requireToken(token));
+  servePageAt('/:token/');
   app.get('/:token', (context) => context.redirect(`/${token}/`));
-  app.get('/:token/', (context) => pageFile(context, 'index.html'));
-  for (const name of ['main.js', 'style.css', 'icon.svg']) {
-    app.get(`/:token/${name}`, (context) => pageFile(context, name));
-  }
-  for (const [name, route] of Object.entries(ROUTES)) {
-    app.post(`/:token/api/${name}`, (context) =>
-      reply(context, running, async (options) => route(service, { ...(await context.req.json()) }, options)),
-    );
+  // The call that is stopped goes on to its report, which a closed connection could not bring.
+  const stop: Route = (_service, { callId }) => calls.get(String(callId))?.controller.abort() ?? null;
+  for (const [name, route] of Object.entries({ ...ROUTES, stop })) {
+    app.post(`/:token/api/${name}`, async (context) => {
+      const request = { ...(await context.req.json().catch(() => undefined)) };
+      const id = context.req.header('Call-Id') ?? crypto.randomUUID();
+      return reply(context, calls, id, async (options) => route(service, request, options));
+    });
   }
 
   const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
@@ -76,19 +92,21 @@ export async function startConsole({ port = 0, ...scope }: ConsoleOptions): Prom
     url: `http://${HOST}:${(server.address() as AddressInfo).port}/${token}/`,
     async stop(): Promise<void> {
       server.close().closeAllConnections();
-      for (const controller of running.keys()) controller.abort();
-      await Promise.all(running.values());
+      for (const { controller } of calls.values()) controller.abort();
+      await Promise.all([...[...calls.values()].map(({ ended }) => ended), service.stop()]);
     },
   };
 }
 
-function guard(token: string): MiddlewareHandler {
+const refuseOthers: MiddlewareHandler = async (context, next) => {
+  context.header('Cache-Control', 'no-store');
+  if (isLocalRequest(context.req.header(), { ownPage: true })) return next();
+  return context.text('Other host names and origins are refused.', 403);
+};
+
+function requireToken(token: string): MiddlewareHandler {
   const expected = Buffer.from(token);
   return async (context, next) => {
-    context.header('Cache-Control', 'no-store');
-    if (!isLocalRequest(context.req.header(), { ownPage: true })) {
-      return context.text('Other host names and origins are refused.', 403);
-    }
     const given = Buffer.from(context.req.path.split('/')[1] ?? '');
     if (given.length === expected.length && timingSafeEqual(given, expected)) return next();
     return context.text('Open the whole address that the command printed. It changes with each start.', 403);
@@ -104,31 +122,26 @@ async function pageFile(context: Context, name: string): Promise<Response> {
 }
 
 /** A page that goes away stops its work, as Ctrl-C does in a terminal. */
-function reply(
-  context: Context,
-  running: Map<AbortController, Promise<void>>,
-  work: (options: Parameters<(typeof ROUTES)[string]>[2]) => Promise<unknown>,
-): Response {
+function reply(context: Context, calls: Calls, id: string, work: (options: ScanOptions) => Promise<unknown>): Response {
   context.header('Content-Type', 'application/jsonl; charset=utf-8');
   return stream(context, async (output) => {
     const controller = new AbortController();
     const write = async (line: Reply<unknown>): Promise<void> =>
       void (await output.writeln(stringifyJson(line) as string));
-    let reportedAt = 0;
+    let progress: Progress | undefined;
+    const reporting = setInterval(() => {
+      if (progress) void write({ progress });
+      progress = undefined;
+    }, PROGRESS_EVERY_MS);
     function onProgress(read: number, depth: number): void {
-      if (Date.now() - reportedAt < PROGRESS_EVERY_MS) return;
-      reportedAt = Date.now();
-      void write({ progress: { read, depth } });
+      progress = { read, depth };
     }
-    output.onAbort(() => controller.abort());
+    output.onAbort(() => controller.abort(PAGE_GONE));
     const outcome = work({ signal: controller.signal, onProgress }).then(
       (result) => ({ result }),
       (error) => ({ error: explain(error) }),
     );
-    running.set(
-      controller,
-      outcome.then(() => void running.delete(controller)),
-    );
-    await write(await outcome);
+    calls.set(id, { controller, ended: outcome.then(() => calls.delete(id)) });
+    await write(await outcome.finally(() => clearInterval(reporting)));
   });
 }

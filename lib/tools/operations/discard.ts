@@ -17,14 +17,15 @@ export async function discard(
   access: DlqAccess,
   selection: Selection,
   save: Save,
-  options: ScanOptions,
+  options: ScanOptions & { readonly onDeleted?: (count: number) => void },
 ): Promise<ScanResult> {
   return scanInOrder(access, await openDeadLetterQueue(access), selection, {
     ...options,
     wholeGroups: true,
-    visit(received) {
+    async visit(received) {
       save(received.selected.map((letter) => toExportLine(access, letter)));
-      return received.delete(received.selected);
+      await received.delete(received.selected);
+      options.onDeleted?.(received.selected.length);
     },
   });
 }

@@ -1,9 +1,12 @@
 import { isAttribute } from '../../message/attributes.js';
 import { isObject, type JsonObject, stringifyJson } from '../../message/json.js';
 import type { DlqAccess } from './access.js';
+import { browse } from './browse.js';
 import { type DeadLetter, isOptionalText, isTime } from './letter.js';
 import { Unsendable } from './problems.js';
 import { type Resendable, shortestKnown } from './resend.js';
+import type { ScanOptions, ScanResult } from './scan.js';
+import type { Selection } from './selection.js';
 import { printable } from './text.js';
 
 /** Only this field makes a line an export, so a body with a `body` or `attributes` of its own stays a body. */
@@ -20,6 +23,16 @@ export function toExportLine({ consumer }: DlqAccess, letter: DeadLetter): strin
   return printable(
     stringifyJson({ [MARKER]: VERSION, ...letter, retentionSeconds: shortestKnown(retentions) }) as string,
   );
+}
+
+/** Copies the selected dead letters, and deletes none. */
+export function exportLetters(
+  access: DlqAccess,
+  selection: Selection,
+  save: (lines: readonly string[]) => Promise<void> | void,
+  options: ScanOptions,
+): Promise<ScanResult> {
+  return browse(access, selection, (letters) => save(letters.map((letter) => toExportLine(access, letter))), options);
 }
 
 /** Undefined for an ordinary body. A damaged export is refused, never sent as a body. */

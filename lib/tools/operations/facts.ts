@@ -1,7 +1,6 @@
 import { EDIT_ATTRIBUTE, FAILURE_ATTRIBUTE, ID_ATTRIBUTE } from '../../message/attributes.js';
-import type { Limit } from '../../message/dead-letter.js';
-import { editOf } from './edit-trace.js';
-import type { DeadLetter } from './letter.js';
+import { editOf, type Limit } from '../../message/dead-letter.js';
+import { type DeadLetter, isTime } from './letter.js';
 import { counted } from './text.js';
 
 export interface Fact {
@@ -22,7 +21,7 @@ const TIMES = ['First sent', 'Failed at', 'Edited at'];
 /** What the terminal and the page show of a dead letter, between its error and its body. */
 export function factsOf(letter: DeadLetter): Fact[] {
   const { failure, receives } = letter;
-  const edit = editOf(letter);
+  const edit = editOf(letter.attributes);
   // The redrive policy moves a message with the `once.failure` of an earlier trip.
   const current = letter.reason === failure?.reason ? failure : undefined;
   const known = Object.entries({
@@ -44,7 +43,9 @@ export function factsOf(letter: DeadLetter): Fact[] {
     'Trace header': letter.traceHeader,
     'Message id': letter.id,
     'Transport id': letter.transportId,
-  }).flatMap(([label, value]) => (value === undefined ? [] : { label, value, isTime: TIMES.includes(label) }));
+  }).flatMap(([label, value]) =>
+    value === undefined ? [] : { label, value, isTime: TIMES.includes(label) && isTime(value) },
+  );
   const shownAbove = [ID_ATTRIBUTE, failure && FAILURE_ATTRIBUTE, edit && EDIT_ATTRIBUTE];
   const attributes = letter.attributes
     .filter(({ name }) => !shownAbove.includes(name))

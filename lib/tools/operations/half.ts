@@ -8,7 +8,7 @@ export type Decision = 'commit' | 'rollback';
 
 export function isHalfOf(producer: string | undefined): (pending: Pending) => pending is PendingHalf {
   return (pending): pending is PendingHalf =>
-    pending.state !== 'unsent' && (producer === undefined || pending.owner === producer);
+    'checks' in pending && (producer === undefined || pending.owner === producer);
 }
 
 /** The one half message with that id that waits for a decision, and the outbox that holds it. */

@@ -8,7 +8,6 @@ import {
 } from '../../message/attributes.js';
 import { FAILURE_VERSION, type Failure, type Letter } from '../../message/dead-letter.js';
 import { transportIdOf } from '../../message/envelopes.js';
-import type { Fingerprinted } from '../../message/fingerprint.js';
 import { isObject, type JsonObject, parseIfJson } from '../../message/json.js';
 import { MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
 import { arrivalOf } from './fifo/arrival.js';
@@ -112,18 +111,14 @@ function isFailure(json: JsonObject): boolean {
     isObject(store) &&
     typeof store.tableName === 'string' &&
     Number.isInteger(store.retentionSeconds) &&
-    [json.key, json.type, json.limit, json.stack, store.pk].every(isOptionalText) &&
-    isFingerprinted(store) &&
+    [json.key, json.type, json.limit, json.stack, store.pk, store.fingerprint].every(isOptionalText) &&
+    isOptionalParts(store.parts) &&
     (steps === undefined || (Array.isArray(steps) && steps.every(isStep)))
   );
 }
 
 function isStep(value: unknown): boolean {
   return isObject(value) && [value.name, value.kind, value.state].every((text) => typeof text === 'string');
-}
-
-export function isFingerprinted(value: unknown): value is Fingerprinted {
-  return isObject(value) && isOptionalText(value.fingerprint) && isOptionalParts(value.parts);
 }
 
 export function isOptionalParts(value: unknown): value is Failure['store']['parts'] {

@@ -2,12 +2,21 @@ import { DynamoDBClient, paginateScan } from '@aws-sdk/client-dynamodb';
 import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
 import { SNSClient } from '@aws-sdk/client-sns';
 import { SQSClient } from '@aws-sdk/client-sqs';
+import { unmarshall } from '@aws-sdk/util-dynamodb';
 import type { Outbox } from '../../outbox/dispatch.js';
 import type { DueItem } from '../../store/due.js';
-import { decodeItem, messagesOf } from '../../store/items.js';
+import { type Due, decodeItem, type OutgoingMessage } from '../../store/items.js';
 import { DUE_INDEX } from '../../store/keys.js';
 import { MAX_KEYS_PER_READ, Store } from '../../store/store.js';
+import { chunks } from '../../support/lists.js';
 import { type ClientConfig, sdkConfig } from './access.js';
+
+/** Hears of an item that a later release wrote. The others go on. */
+export type OnUnreadable = (error: Error) => void;
+
+type Indexed = Due & { readonly pk: string };
+
+const INDEX_PAGE = 1000;
 
 /** The operator is told of each failure directly, so nothing is logged. */
 export function openOutbox(config: ClientConfig, tableName: string): Outbox {
@@ -22,29 +31,31 @@ export function openOutbox(config: ClientConfig, tableName: string): Outbox {
   };
 }
 
-/**
- * Pages of the items that wait for something, due or not: unsent, prepared and parked. The index holds those
- * alone, so scanning it is cheap and needs no producer's name. It lags, so each item is read again.
- */
-export async function* dueItemPages(store: Store, onUnreadable: (error: Error) => void): AsyncGenerator<DueItem[]> {
-  const paging = { client: store.dynamodb, pageSize: MAX_KEYS_PER_READ };
+/** The index holds just the items that wait for something, so scanning it needs no producer's name. */
+export async function* indexPages(store: Store): AsyncGenerator<Indexed[]> {
+  const paging = { client: store.dynamodb, pageSize: INDEX_PAGE };
   for await (const { Items = [] } of paginateScan(paging, { TableName: store.tableName, IndexName: DUE_INDEX })) {
-    const pks = [...new Set(Items.map((item) => item.pk?.S as string))];
-    const items = await store.readMany(pks);
-    const dueItems = await Promise.all(
-      pks.map(async (pk) => {
-        const item = items.get(pk);
-        try {
-          // A batch read may leave a throttled key out.
-          return item ? decodeItem(item) : await store.read(pk);
-        } catch (error) {
-          if ((error as Error).name !== 'UnknownFormat') throw error;
-          return onUnreadable(error as Error);
-        }
-      }),
-    );
-    yield dueItems.filter((item): item is DueItem => item?.kind === 'outbox' || item?.kind === 'half');
+    yield Items.map((item) => unmarshall(item) as Indexed);
   }
+}
+
+/** Takes up to 100 keys, and gives those that still wait, in the same order. The index lags, so it only nominates. */
+export async function readDue(store: Store, keys: readonly string[], onUnreadable: OnUnreadable): Promise<DueItem[]> {
+  const pks = [...new Set(keys)];
+  const items = await store.readMany(pks);
+  const dueItems = await Promise.all(
+    pks.map(async (pk) => {
+      const item = items.get(pk);
+      try {
+        // A batch read may leave a throttled key out.
+        return item ? decodeItem(item) : await store.read(pk);
+      } catch (error) {
+        if ((error as Error).name !== 'UnknownFormat') throw error;
+        return onUnreadable(error as Error);
+      }
+    }),
+  );
+  return dueItems.filter((item): item is DueItem => item?.kind === 'outbox' || item?.kind === 'half');
 }
 
 interface PendingItem {
@@ -52,13 +63,16 @@ interface PendingItem {
   readonly pk: string;
   /** The consumer's or producer's name. */
   readonly owner: string;
-  /** ISO 8601. */
+  /** Times are ISO 8601. */
   readonly createdAt: string;
-  readonly messages: readonly { readonly destination: string; readonly body: string }[];
+  /** Since when it waits or, if it is scheduled, the time of its next timer. */
+  readonly time: string;
+  readonly messages: readonly { readonly destination: string; readonly body: string; readonly at?: string }[];
 }
 
+/** A record with both timers and messages that are due is one of each state. */
 export interface PendingSend extends PendingItem {
-  readonly state: 'unsent';
+  readonly state: 'unsent' | 'scheduled';
   readonly sweeps: number;
   readonly lastError?: string;
 }
@@ -69,27 +83,46 @@ export interface PendingHalf extends PendingItem {
   readonly checks: number;
 }
 
-/** An unsent or undecided item as an operator sees it. */
+/** An unsent, scheduled or undecided item as an operator sees it. */
 export type Pending = PendingSend | PendingHalf;
 
 export async function* pendingPages(
   outboxes: readonly Outbox[],
-  onUnreadable: (error: Error) => void,
+  onUnreadable: OnUnreadable,
 ): AsyncGenerator<Pending[]> {
   for (const { store } of outboxes) {
-    for await (const items of dueItemPages(store, onUnreadable)) yield items.map((item) => toPending(store, item));
+    for await (const page of indexPages(store)) {
+      for (const pks of chunks(
+        page.map(({ pk }) => pk),
+        MAX_KEYS_PER_READ,
+      )) {
+        yield (await readDue(store, pks, onUnreadable)).flatMap((item) => toPending(store, item));
+      }
+    }
   }
 }
 
-function toPending(store: Store, item: DueItem): Pending {
-  const common = {
+export function toPending(store: Store, item: DueItem): Pending[] {
+  const iso = (time: number): string => new Date(time).toISOString();
+  const holding = (messages: readonly OutgoingMessage[]): PendingItem => ({
     table: store.tableName,
     pk: item.pk,
     owner: item.pk.split('#')[1] as string,
-    createdAt: new Date(item.createdAt).toISOString(),
-    messages: messagesOf(item).map(({ destinationName, body }) => ({ destination: destinationName, body })),
-  };
-  return item.kind === 'outbox'
-    ? { ...common, state: 'unsent', sweeps: item.sweeps ?? 0, lastError: item.lastError }
-    : { ...common, state: item.state, id: item.half.id, checks: item.checks ?? 0 };
+    createdAt: iso(item.createdAt),
+    time: iso(Math.min(...messages.map(({ at = item.createdAt }) => at))),
+    messages: messages.map(({ destinationName, body, at }) => ({
+      destination: destinationName,
+      body,
+      at: at ? iso(at) : undefined,
+    })),
+  });
+  if (item.kind === 'half')
+    return [{ ...holding([item.half.message]), state: item.state, id: item.half.id, checks: item.checks ?? 0 }];
+  const now = Date.now();
+  return (['unsent', 'scheduled'] as const).flatMap((state) => {
+    const messages = item.outbox.filter(({ at = 0 }) => at > now === (state === 'scheduled'));
+    return messages.length === 0
+      ? []
+      : { ...holding(messages), state, sweeps: item.sweeps ?? 0, lastError: item.lastError };
+  });
 }

@@ -25,6 +25,7 @@ export interface RedriveOptions extends ScanOptions {
   /** For a selection of one. */
   readonly replacement?: Replacement;
   readonly onVerdict: (verdict: Verdict) => void;
+  /** For whoever follows the message. It costs a read of the store for each. */
   readonly onSent?: (sent: Sent) => void;
 }
 
@@ -44,11 +45,15 @@ export type Verdict = { readonly id: string; readonly key?: string } & (
 
 /** A dead letter that is on its way to the consumer again. */
 export interface Sent {
-  readonly letter: DeadLetter;
+  readonly original: DeadLetter;
+  readonly body: string;
   readonly queueUrl: string;
   /** SQS's id of it in that queue. */
   readonly messageId?: string;
-  readonly isEdited: boolean;
+  /** A moment before the send, by SQS's clock. */
+  readonly since: number;
+  /** What its key held then. */
+  readonly before: Commit;
 }
 
 interface Plan extends SendRequest {
@@ -165,10 +170,17 @@ class Redrive {
   async #send(plans: readonly Plan[], moved: DeadLetter[]): Promise<void> {
     // Noted first: the message can be back in the DLQ before the reply is here.
     for (const { letter } of plans) this.sentIds.add(letter.transportId);
-    await this.#sender.send(plans, ({ original: letter, to, queueUrl, isEdited }, { error, messageId }) => {
+    const { onSent } = this.options;
+    const commits = await Promise.all(
+      plans.map(({ original }) => onSent && commitOf(this.access, original.failure?.store)),
+    );
+    await this.#sender.send(plans, (plan, { error, messageId }) => {
+      const { original: letter, to, queueUrl } = plan;
       if (error !== undefined) return this.#stay(letter, { text: error });
       moved.push(letter);
-      this.options.onSent?.({ letter, queueUrl, messageId, isEdited });
+      const before = commits[plans.indexOf(plan)];
+      if (before)
+        onSent?.({ original: letter, body: plan.letter.body, queueUrl, messageId, since: this.dlq.readAt, before });
       this.options.onVerdict({ id: letter.id, key: letter.failure?.key, outcome: 'moved', to });
     });
   }

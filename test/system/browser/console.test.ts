@@ -1,50 +1,25 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { createProducer } from 'sqs-once';
-import { afterAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { addFailures, announceOutage } from '../../../lib/store/health.js';
-import { startConsole } from '../../../lib/tools/console/server.js';
-import { launchBrowser } from '../../../scripts/browser.js';
 import { addBucket } from '../../tools/operations/bucket.js';
 import { createShop, daysAgo, quiet, range } from '../../tools/operations/fixture.js';
-
-const browser = await launchBrowser();
-afterAll(() => browser.close());
-
-async function open(context, shop) {
-  const server = await startConsole({
-    consumers: [shop.consumer],
-    clientConfig: shop.aws.clientConfig,
-    directory: shop.directory,
-  });
-  const page = await browser.newPage();
-  const problems = [];
-  page.on('pageerror', (error) => problems.push(error.message));
-  page.on('console', (message) => message.type() === 'error' && problems.push(message.text()));
-  page.on('request', (request) => request.url().startsWith(server.url) || problems.push(request.url()));
-  context.onTestFinished(async () => {
-    await page.close();
-    await server.stop();
-  });
-  const response = await page.goto(server.url);
-  const button = (name) => page.getByRole('button', { name });
-  return { page, server, problems, response, button, see: (text) => page.getByText(text).first().waitFor() };
-}
+import { browser, open, PATIENTLY } from './page.js';
 
 test('find, edit, redrive and see it committed, by keyboard', async (context) => {
   const shop = await createShop(context);
   await shop.deadLetter([...range(12).map((n) => ({ id: `p-${n}` })), { id: 'mend-me', error: 'Bad currency' }]);
-  const { page, problems, button, see } = await open(context, shop);
+  const { page, problems, button, see, rows, editor } = await open(context, shop);
   await see('No ledger for payment *');
 
   await page.keyboard.press('/');
   await page.keyboard.type('MEND-me');
   await page.keyboard.press('Enter');
-  await button('Redrive the matches').waitFor();
-  expect(await page.getByRole('region', { name: 'Messages' }).getByRole('button').count()).toBe(1);
+  await expect.poll(() => rows.count(), PATIENTLY).toBe(1);
   await button(/mend-me/).press('Enter');
   await see('Not committed');
-  await page.getByRole('textbox', { name: /^Body/ }).fill('{"id":"mend-me","amount":7}');
+  await (await editor()).fill('{"id":"mend-me","amount":7}');
   await button('Preview redrive').press('Enter');
   await see('1 would move to payments.');
   expect(shop.bodies()).toEqual([]);
@@ -52,7 +27,7 @@ test('find, edit, redrive and see it committed, by keyboard', async (context) =>
   await button('Redrive 1 message').press('Enter');
   await see('Waiting for the consumer');
   await shop.consume();
-  await page.getByText('Committed', { exact: true }).waitFor();
+  await page.getByText('Applied', { exact: true }).waitFor();
   await page.keyboard.press('Escape');
   await see('Nothing matches');
   expect([await shop.balance(), shop.bodies(shop.dlqUrl).length, problems]).toEqual([7, 12, []]);
@@ -66,6 +41,7 @@ test('a group is previewed and redriven, with progress', async (context) => {
   const { page, button, see } = await open(context, shop);
   await button(/No ledger for payment/).click();
   await button('Redrive this group').click();
+  await page.getByRole('dialog').getByText('PermanentError: No ledger for payment *').waitFor();
   await see('1 already committed');
 
   let proceed;
@@ -76,7 +52,7 @@ test('a group is previewed and redriven, with progress', async (context) => {
     shop.ids().length === 0 ? next(input) : gate.then(() => next(input)),
   );
   await button('Redrive 30 messages').click();
-  await see('Redriving 10 of about 31');
+  await see('Moved 10 of 30');
   proceed();
   await see('30 moved to payments.');
   await page.keyboard.press('Escape');
@@ -85,29 +61,15 @@ test('a group is previewed and redriven, with progress', async (context) => {
   expect([await shop.balance(), shop.ids(shop.dlqUrl)]).toEqual([150, ['other']]);
 });
 
-test('Stop ends a slow redrive and puts the rest back', async (context) => {
-  const shop = await createShop(context);
-  await shop.deadLetter(range(5).map((n) => ({ id: n })));
-  const { page, button } = await open(context, shop);
-  await button('Redrive all').click();
-  await page.getByText('Options').click();
-  await page.getByLabel('Messages a second').fill('0.01');
-  await page.keyboard.press('Tab');
-  await button('Redrive 5 messages').click();
-  await expect.poll(shop.ids, { timeout: 30_000 }).toEqual([0]);
-  await button('Stop').click();
-  await expect.poll(shop.hidden, { timeout: 10_000 }).toBe(0);
-  expect(shop.ids(shop.dlqUrl)).toEqual([1, 2, 3, 4]);
-});
-
 test('markup stays text, and an untouched body goes back byte for byte', async (context) => {
   const shop = await createShop(context);
   const markup = '</textarea><img src="x" onerror="document.title=1"><script>document.title=1</script>';
   const body = `${markup}\r\nsecond line`;
   await shop.forge(body, { errorMessage: markup, key: markup, reason: markup });
-  const { page, problems, response, button, see } = await open(context, shop);
-  await page.getByRole('region', { name: 'Messages' }).getByRole('button').click();
-  expect(await page.getByRole('textbox', { name: /^Body/ }).inputValue()).toContain(markup);
+  const { page, problems, response, button, see, rows, editor } = await open(context, shop);
+  await rows.click();
+  expect(await page.getByRole('region', { name: 'Body' }).textContent()).toContain(markup);
+  expect(await (await editor()).inputValue()).toContain(markup);
   expect(await page.locator('.cause p').textContent()).toContain(markup);
   expect([await page.locator('main img, main script').count(), problems]).toEqual([0, []]);
   expect(response.headers()['content-security-policy']).toMatch(/default-src 'none'.*script-src 'self';/);
@@ -122,10 +84,10 @@ test('long numbers are shown and edited digit for digit, and a remedy names an o
   const shop = await createShop(context);
   const body = '{"id":9007199254740993,"rate":0.1234567890123456789012}';
   await shop.forge(body, { type: 'charge.refunded', firstSentAt: daysAgo(41) });
-  const { page, button, see } = await open(context, shop);
+  const { page, button, see, editor: edit } = await open(context, shop);
   await button(/9007199254740993/).click();
   await see('charge.refunded');
-  const editor = page.getByRole('textbox', { name: /^Body/ });
+  const editor = await edit();
   expect(await editor.inputValue()).toBe(body);
   await editor.fill(body.replace('993', '995'));
   await button('Preview redrive').click();
@@ -142,12 +104,19 @@ test('a payload in S3 is shown and edited, and one in another bucket is not read
   const payload = '{"id":9007199254740993,"state":"bad"}';
   await shop.forge(await (await addBucket(shop, 'payloads')).put('ours', payload));
   await shop.forge(await (await addBucket(shop, 'payroll')).put('theirs', payload));
-  const { page, problems, button, see } = await open(context, {
+  const {
+    page,
+    problems,
+    button,
+    see,
+    editor: edit,
+  } = await open(context, {
     ...shop,
     consumer: { ...shop.consumer, payloadBuckets: ['payloads'] },
   });
   await button(/theirs/).click();
-  expect(await page.getByRole('textbox', { name: /^Body/ }).isEditable()).toBe(false);
+  await see('it points to a payload in S3');
+  expect(await button(/^Edit$/).count()).toBe(0);
   await button('Show the payload').click();
   await see('payroll, which is not one of');
   expect(shop.requests.filter(({ operation }) => /^(Head|Get)Object/.test(operation))).toEqual([]);
@@ -155,7 +124,7 @@ test('a payload in S3 is shown and edited, and one in another bucket is not read
 
   await button(/"ours"/).click();
   await button('Show the payload').click();
-  const editor = page.getByRole('textbox', { name: /^Payload/ });
+  const editor = await edit();
   expect(await editor.inputValue()).toBe(payload);
   await editor.fill(payload.replace('bad', 'mended'));
   await button('Preview redrive').click();
@@ -199,6 +168,8 @@ test('unsent and half messages are resolved', async (context) => {
   await see('No dead letters');
   await page.getByRole('link', { name: /Outbox/ }).click();
   await button('Send now').click();
+  await see('Sent.');
+  await button('Read again').click();
   await see('Nothing waits');
   await page.getByRole('link', { name: /Half messages/ }).click();
   await button('Commit…').click();
@@ -207,11 +178,15 @@ test('unsent and half messages are resolved', async (context) => {
   expect(shop.ids()).toEqual(['unsent', 'half']);
 });
 
-test('without the token there is no page, and another origin is refused even with it', async (context) => {
+test('without the token the page gets no data, and another origin is refused even with it', async (context) => {
   const shop = await createShop(context);
   await shop.forge({ id: 'p' });
   const { page, server } = await open(context, shop);
-  expect((await page.goto(new URL(server.url).origin)).status()).toBe(403);
+  const stranger = await browser.newPage();
+  await stranger.goto(`${new URL(server.url).origin}/#consumer/payments`);
+  await stranger.getByText('Open the whole address that the command printed').waitFor();
+  expect(await stranger.locator('body').textContent()).not.toContain('payments');
+  await stranger.close();
 
   const other = createServer((_request, response) => response.end('another site'));
   context.onTestFinished(() => other.close().closeAllConnections());

@@ -30,10 +30,25 @@ describe.concurrent('looking', () => {
     await shop.consume();
     const show = await shop.dlq('show', first);
     expect(show.stdout).toMatch(/Committed +yes; a redrive would be dropped/);
-    expect(show.stdout).toMatch(/tenant \(String\) +acme\n\nBody\n{"id":"p-0"}/);
+    expect(show.stdout).toMatch(/tenant \(String\) +acme\n\nStack\nPermanentError: .*\n\nBody\n{"id":"p-0"}/s);
     expect([summary.status, list.status, show.status, shop.bodies(shop.dlqUrl).length, shop.hidden()]).toEqual([
       0, 0, 0, 14, 0,
     ]);
+  });
+
+  test('a failure group from the summary can be selected', async (context) => {
+    const shop = await createShop(context, { command });
+    await shop.deadLetter([...payments(3), { id: 'junk', error: 'Bad currency' }]);
+    const [, group] = /^(\w+) .*No ledger/m.exec((await shop.dlq('summary')).stdout);
+    await shop.dlq('discard', '--group', group.toUpperCase(), '--yes');
+    expect(shop.ids(shop.dlqUrl)).toEqual(['junk']);
+  });
+
+  test('a long body is indented digit for digit, with what is invisible spelled out', async (context) => {
+    const shop = await createShop(context, { command });
+    const id = await shop.forge(`\uFEFF{"n":1.10,"n":[],"s":"EUR\u200B, {\\"\u00A0","pad":"${'x'.repeat(100)}"}`);
+    const { stdout } = await shop.dlq('show', id);
+    expect(stdout).toContain('\\ufeff{\n  "n": 1.10,\n  "n": [],\n  "s": "EUR\\u200b, {\\"\\u00a0",\n');
   });
 
   test('no control character reaches the terminal', async (context) => {

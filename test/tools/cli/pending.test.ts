@@ -32,6 +32,45 @@ describe.concurrent('a store', () => {
     expect(shop.ids()).toEqual(['sent', 'p-2', 'p-1']);
   });
 
+  test('timers are listed apart from what is unsent, and no retry sends one early', async (context) => {
+    const shop = await createShop(context, { command, fifo: true });
+    const at = new Date(Math.ceil(Date.now() / 1000) * 1000 + 3 * 86_400_000);
+    const mend = shop.refuseSends('now');
+    await producerOf(shop).transaction('timer', (tx) => tx.publish('payments', { id: 'later' }, { at, groupId: 'A' }));
+    await producerOf(shop).transaction('both', (tx) => {
+      tx.publish('payments', { id: 'now' }, { groupId: 'A' });
+      tx.publish('payments', { id: 'later too' }, { at, groupId: 'A' });
+    });
+    mend();
+
+    const [unsent, scheduled] = (await shop.run('outbox', 'list', ...STACK)).stdout.split('\nScheduled\n');
+    expect(unsent.match(/producer#\S+ +\d/g)).toEqual([expect.stringMatching(/#both +1/)]);
+    expect(scheduled).toContain(`${at.toISOString().slice(0, 19)}Z  producer#checkout#timer`);
+    expect(scheduled).toMatch(/#both +1/);
+    const named = await shop.run('outbox', 'retry', 'producer#checkout#timer', ...STACK);
+    expect(named.stderr).toContain('only timers');
+    expect((await shop.run('outbox', 'retry', '--all', ...STACK)).stdout).toBe('Sent the messages of 1 record.\n');
+    expect(shop.ids()).toEqual(['now']);
+    const left = (await shop.run('outbox', 'list', '--json', ...STACK)).objects();
+    expect(left.map(({ state, messages }) => [state, messages[0].at])).toEqual(
+      Array(2).fill(['scheduled', at.toISOString()]),
+    );
+  });
+
+  test.for([['--all'], ['producer#checkout#p-4']])(
+    "`retry %s` keeps a FIFO group's backlog in order",
+    async ([which], context) => {
+      const shop = await createShop(context, { command, fifo: true });
+      const ids = ['p-0', 'p-1', 'p-2', 'p-3', 'p-4'];
+      const mend = shop.refuseSends('p-');
+      for (const id of ids)
+        await producerOf(shop).transaction(id, (tx) => tx.publish('payments', { id }, { groupId: 'A' }));
+      mend();
+      expect((await shop.run('outbox', 'retry', which, ...STACK)).status).toBe(0);
+      expect(shop.ids()).toEqual(ids);
+    },
+  );
+
   test('half messages are listed, committed once and rolled back', async (context) => {
     const shop = await createShop(context, { command });
     const listener = { execute: async () => 'unknown', check: async () => 'unknown' };

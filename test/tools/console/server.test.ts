@@ -1,12 +1,17 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { ServiceError } from 'sqs-once/testing';
 import { expect, test } from 'vitest';
 import { startConsole } from '../../../lib/tools/console/server.js';
 import { createShop, range } from '../operations/fixture.js';
 
 async function open(context) {
   const shop = await createShop(context);
-  const server = await startConsole({ consumers: [shop.consumer], clientConfig: shop.aws.clientConfig });
+  const server = await startConsole({
+    consumers: [shop.consumer],
+    clientConfig: shop.operator,
+    directory: shop.directory,
+  });
   context.onTestFinished(server.stop);
   /** Not `fetch`, which does not let its caller set Host. */
   async function post(url, body, headers = {}) {
@@ -14,7 +19,15 @@ async function open(context) {
     const lines = (await response.toArray()).join('').trim().split('\n');
     return { status: response.statusCode, last: () => JSON.parse(lines.at(-1)) };
   }
-  return { shop, server, post, api: async (route, body) => (await post(`${server.url}api/${route}`, body)).last() };
+  const api = async (route, body) => (await post(`${server.url}api/${route}`, body)).last();
+  /** Resolves once the DLQ has been read. */
+  async function list(selection = {}, more = {}) {
+    for (;;) {
+      const { result } = await api('letters', { consumer: 'payments', selection, ...more });
+      if (result.reading.isOver) return result;
+    }
+  }
+  return { shop, server, post, api, list };
 }
 
 const everything = { consumer: 'payments', selection: {}, dryRun: false };
@@ -59,13 +72,87 @@ test('two consumers of one name are refused, since the page would act on the fir
   await expect(started).rejects.toThrow('Two consumers are named payments');
 });
 
+const charted = ({ timeline }) => timeline.series.flatMap(({ perStep }) => perStep).reduce((a, b) => a + b);
+
 test('two listings at once each count everything', async (context) => {
-  const { shop, api } = await open(context);
+  const { shop, list } = await open(context);
   for (const id of range(120)) await shop.forge({ id });
-  for (const { result } of await Promise.all([api('letters', everything), api('letters', everything)])) {
-    const charted = result.groups[0].perStep.reduce((a, b) => a + b);
-    expect([result.total, charted, result.letters.length]).toEqual([120, 120, 100]);
+  for (const listing of await Promise.all([list(), list()])) {
+    expect(listing.total).toBe(120);
+    expect(charted(listing)).toBe(120);
   }
+});
+
+test('the figures cover every group, and the pages reach every message, the newest first', async (context) => {
+  const { shop, list } = await open(context);
+  const word = (n) => [...String(n)].map((digit) => 'abcdefghij'[digit]).join('');
+  const ids = [];
+  for (const n of range(330)) {
+    shop.aws.clock.advance(1000);
+    ids.push(await shop.forge({ n }, { errorMessage: n < 110 ? 'Common' : `Rare ${word(n)}` }));
+  }
+  const first = await list();
+  expect(first.groupCount).toBe(221);
+  expect(charted(first)).toBe(330);
+  expect(first.newest).toBe(Number(shop.aws.peek(shop.dlqUrl).at(-1).Attributes.SentTimestamp));
+
+  const idsIn = async (selection, pages) => {
+    const listings = await Promise.all(range(pages).map((page) => list(selection, { page })));
+    return listings.flatMap(({ letters }) => letters.items.map(({ id }) => id));
+  };
+  expect(await idsIn({}, 7)).toEqual([...ids].reverse());
+  expect(await idsIn({ group: first.groups[0].id }, 3)).toEqual(ids.slice(0, 110).reverse());
+  expect(await idsIn({ match: `rare ${word(329)}` }, 1)).toEqual([ids[329]]);
+  expect(await idsIn({ since: first.newest - 500 }, 1)).toEqual([ids[329]]);
+});
+
+test('a group gives the values behind its stars, and all that is on the screen can be searched for', async (context) => {
+  const { shop, list } = await open(context);
+  for (const n of range(9)) await shop.forge({ n }, { errorMessage: `HTTP ${n < 7 ? 503 : 401} for order ${n}` });
+  await shop.forge('"EUR\u200B"', { reason: 'Crashed', requestId: 'c0ffee' });
+  expect((await list()).groups[0]).toMatchObject({ text: 'HTTP * for order *', values: '503 ×7, 401 ×2' });
+  for (const [match, total] of Object.entries({
+    'HTTP * for': 9,
+    crashed: 1,
+    c0ffee: 1,
+    'EUR\\u200b': 1,
+    '"n": 3': 1,
+  })) {
+    expect((await list({ match })).total, match).toBe(total);
+  }
+});
+
+test('a redrive that breaks off says how many had moved, and why it ended', async (context) => {
+  const { shop, api } = await open(context);
+  for (const id of range(25)) await shop.forge({ id });
+  shop.on('ReceiveMessage', async (input, next) => {
+    if (shop.ids().length === 20) throw new ServiceError('ExpiredToken', 'The token has expired');
+    return next(input);
+  });
+  const { result } = await api('redrive', everything);
+  expect(result.remarks.map(({ text }) => text)).toEqual([
+    '20 moved to payments.',
+    expect.stringMatching(/broke off.*Sign in/),
+  ]);
+});
+
+test('a queue that is denied or hangs leaves the other figures', async (context) => {
+  const { shop, api } = await open(context);
+  await shop.forge({ id: 'p' });
+  const allow = shop.on('GetQueueAttributes', async (input, next) => {
+    if (input.QueueUrl === shop.queueUrl) throw new ServiceError('AccessDenied', 'Not for you');
+    return next(input);
+  });
+  const status = async () => (await api('overview', {})).result.consumers[0];
+  const problems = [expect.stringMatching(/^The source queue.*operator policy.*Not for you/)];
+  await expect.poll(status, { timeout: 20_000 }).toMatchObject({ dead: 1, problems });
+  allow();
+  shop.on('GetQueueAttributes', (input, next) =>
+    input.QueueUrl === shop.queueUrl ? new Promise(() => {}) : next(input),
+  );
+  await expect
+    .poll(status, { timeout: 20_000 })
+    .toMatchObject({ dead: 1, problems: [expect.stringContaining('has not answered')] });
 });
 
 test('stopping in the middle of a listing puts the messages back', async (context) => {

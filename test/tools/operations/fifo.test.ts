@@ -8,8 +8,8 @@ import { openShop } from './operator.js';
 const group = (name, count) => range(count).map((n) => `${name}${n}`);
 const inGroup = (ids, name) => ids.filter((id) => id.startsWith(name));
 
-async function open(context) {
-  const shop = await openShop(context, { fifo: true });
+async function open(context, untidy = undefined) {
+  const shop = await openShop(context, { fifo: true, untidy });
   return Object.assign(shop, {
     /** They are sent in one millisecond, as the messages of one batch are. */
     async kill(ids, moveByPolicy = []) {
@@ -49,9 +49,9 @@ async function open(context) {
   });
 }
 
-describe('a FIFO group goes back in its original order', () => {
+describe.for([undefined, 1, 2])('a FIFO group goes back in its original order (untidy seed: %s)', (seed) => {
   test.for([4, 10, 25])('after a failed trial, with %i messages', async (count, context) => {
-    const shop = await open(context);
+    const shop = await open(context, seed);
     await shop.kill(group('A', count));
     await shop.trial('A0');
     expect((await shop.trial('A1')).whys).toEqual([
@@ -64,7 +64,7 @@ describe('a FIFO group goes back in its original order', () => {
   });
 
   test('after a trial that passed others', async (context) => {
-    const shop = await open(context);
+    const shop = await open(context, seed);
     await shop.kill(group('A', 5));
     await shop.trial('A2', { outOfOrder: true });
     await shop.redrive();
@@ -74,7 +74,7 @@ describe('a FIFO group goes back in its original order', () => {
   test.for([[['A0']], [['A1']], [['A0', 'A1', 'A2']]])(
     'where the redrive policy moved %s',
     async ([moved], context) => {
-      const shop = await open(context);
+      const shop = await open(context, seed);
       await shop.kill(group('A', 3), moved);
       await shop.trial('A0');
       await shop.redrive();
@@ -88,7 +88,7 @@ describe('a FIFO group goes back in its original order', () => {
       fc.record({ breaksAt: fc.nat(40), hasLanded: fc.boolean() }),
     );
     const property = fc.asyncProperty(fc.array(step, { minLength: 2, maxLength: 4 }), async (steps) => {
-      const shop = await open(context);
+      const shop = await open(context, seed);
       await shop.kill([...group('A', 14), ...group('B', 3)]);
       for (const { trial, outOfOrder, breaksAt, hasLanded } of steps as Record<string, number>[]) {
         if (trial !== undefined) await shop.trial(`A${trial}`, { outOfOrder });
@@ -100,7 +100,7 @@ describe('a FIFO group goes back in its original order', () => {
       expect(inGroup(applied, 'B')).toEqual(group('B', 3));
       expect(shop.ids(shop.dlqUrl)).toEqual([]);
     });
-    await fc.assert(property, { seed: 1, numRuns: Number(process.env.FIFO_RUNS ?? 6) });
+    await fc.assert(property, { seed: 1, numRuns: Number(process.env.FIFO_RUNS ?? 4) });
   }, 600_000);
 });
 

@@ -7,8 +7,10 @@ import { startLocalAws } from 'sqs-once/testing';
 import { expiry, writtenNow } from '../../../lib/store/items.js';
 import { replaceProgress } from '../../../lib/store/progress.js';
 import { Store } from '../../../lib/store/store.js';
+import { type DlqAccess, dlqAccess } from '../../../lib/tools/operations/access.js';
 import { createResources } from '../../support/resources.js';
 import { startNode } from '../cli/command.js';
+import { OPERATOR, operatorPolicy } from './policy.js';
 
 export const RETENTION_SECONDS = 40 * 86_400;
 export const STACK = ['--stack', 'shop'];
@@ -22,8 +24,12 @@ process.env.ONCE_METRICS = 'false';
 /**
  * A deployed consumer, `payments`, on local services of its own, so that tests can run side by side.
  * It adds each body's `amount` to one balance, and dead-letters everything while `broken` is set.
+ * Its operator has the runbook's policy and no more. With `untidy`, a seed, the DLQ is as untidy as SQS may be.
  */
-export async function createShop({ onTestFinished }, { fifo = false, command = undefined, watched = true } = {}) {
+export async function createShop(
+  { onTestFinished },
+  { fifo = false, command = undefined, watched = true, untidy = undefined } = {},
+) {
   const aws = await startLocalAws();
   const directory = mkdtempSync(join(tmpdir(), 'sqs-once-test-'));
   onTestFinished(async () => {
@@ -57,7 +63,14 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
       : next();
   });
 
+  aws.intercept(operatorPolicy());
+  const operator = { ...aws.clientConfig, credentials: { accessKeyId: OPERATOR, secretAccessKey: 'local' } };
+  if (untidy !== undefined) await aws.call('sqs', 'MakeUntidy', { QueueUrl: dlqUrl, Seed: untidy });
+
   const shop = {
+    operator,
+    /** With every right, for a test to prepare and inspect. */
+    store: new Store(dynamodb, 'store'),
     ...resources,
     aws,
     arnOf,
@@ -66,7 +79,7 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
     consumer,
     requests,
     directory,
-    access: { sqs, consumer, store: new Store(dynamodb, 'store') },
+    access: dlqAccess(operator, consumer, {}) as { -readonly [K in keyof DlqAccess]: DlqAccess[K] },
     broken: false,
     /** The bodies that the handler has accepted, in order. */
     handled: [],
@@ -130,7 +143,7 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
     async begin(pk, steps) {
       const identity = { pk, retentionSeconds: RETENTION_SECONDS };
       const item = { kind: 'progress', ...writtenNow(identity), steps, expiresAt: expiry(RETENTION_SECONDS) };
-      await replaceProgress(shop.access.store, item, undefined);
+      await replaceProgress(shop.store, item, undefined);
       return { tableName: 'store', ...identity };
     },
 
@@ -171,7 +184,7 @@ export async function createShop({ onTestFinished }, { fifo = false, command = u
     start(args, { env = {}, answer = undefined } = {}) {
       const terminal = answer === undefined ? [] : ['--import', 'data:text/javascript,process.stdin.isTTY=true'];
       return startNode([...terminal, command.path, ...args], {
-        env: { ...aws.env, ...env },
+        env: { ...aws.env, AWS_ACCESS_KEY_ID: OPERATOR, ...env },
         cwd: directory,
         input: answer,
       });

@@ -82,6 +82,7 @@ describe('a scan', () => {
   test('does not receive from a queue with a redrive policy unless told to', async (context) => {
     const shop = await open(context);
     await shop.put(shop.queueUrl, { id: 'live' });
+    shop.access.sqs = shop.sqs;
     shop.access.consumer = { name: 'by hand', deadLetterQueueUrl: shop.queueUrl };
     await expect(shop.look()).rejects.toThrow('has a redrive policy');
     expect(shop.requests.map(({ operation }) => operation)).not.toContain('ReceiveMessage');

@@ -1,74 +1,93 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Progress, Reply } from '../protocol.js';
 
-async function call<T>(
-  route: string,
-  request: object,
-  signal: AbortSignal,
-  onProgress: (progress: Progress) => void,
-): Promise<T> {
-  const response = await fetch(`api/${route}`, { method: 'POST', body: JSON.stringify(request), signal }).catch(() => {
-    throw new Error('The console does not answer. Start it again, and open the new address.');
-  });
+const NO_ANSWER = 'The console does not answer. If it has ended, start it again and open the new address.';
+
+/** The printed address holds the token. It moves to this origin's storage, which other tabs share and no other port. */
+function takeToken(): string {
+  const [, printed] = location.pathname.split('/');
+  if (printed) {
+    localStorage.setItem('token', printed);
+    history.replaceState(null, '', `/${location.hash}`);
+  }
+  return localStorage.getItem('token') ?? 'none';
+}
+
+const token = takeToken();
+
+interface CallOptions {
+  readonly id?: string;
+  readonly signal?: AbortSignal;
+  readonly onProgress?: (progress: Progress) => void;
+}
+
+async function call<T>(route: string, request: object, { id, signal, onProgress }: CallOptions = {}): Promise<T> {
+  const noAnswer = (): never => {
+    throw new Error(NO_ANSWER);
+  };
+  const init = { method: 'POST', body: JSON.stringify(request), headers: id ? { 'Call-Id': id } : undefined, signal };
+  const response = await fetch(`/${token}/api/${route}`, init).catch(noAnswer);
   if (!response.ok || !response.body) throw new Error(await response.text());
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = '';
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+  for (let chunk = await reader.read().catch(noAnswer); !chunk.done; chunk = await reader.read().catch(noAnswer)) {
     const lines = chunk.value.split('\n');
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() as string;
     for (const reply of lines.map((line): Reply<T> => JSON.parse(line))) {
       if ('result' in reply) return reply.result;
       if ('error' in reply) throw new Error(reply.error);
-      onProgress(reply.progress);
+      onProgress?.(reply.progress);
     }
   }
-  throw new Error('The console stopped before it had finished.');
+  return noAnswer();
 }
 
 export interface CallState<T> {
   readonly busy: boolean;
+  /** The last that was heard. It stays after an error, to tell how far the work had come. */
   readonly progress?: Progress;
-  /** Stays while the next call runs, so that a refresh does not blank the page. */
+  /** Stays while the next call runs and after it has failed, so that the view stays too. */
   readonly result?: T;
   readonly error?: string;
 }
 
-interface Call<T> extends CallState<T> {
-  /** Resolves to undefined if the call failed or was stopped. */
+export interface Call<T> extends CallState<T> {
+  /** Resolves to undefined if the call failed, or if another took its place. */
   run(request?: object): Promise<T | undefined>;
+  /** Asks the server to end the work. The call then resolves to a report of what was done. */
   stop(): void;
+  reset(): void;
 }
 
-/** One call at a time: a new one, or leaving the view, stops the last, and the server puts its messages back. */
+/** One call at a time: a new one, or leaving the view, ends the last, and the server puts its messages back. */
 export function useCall<T>(route: string): Call<T> {
   const [state, setState] = useState<CallState<T>>({ busy: false });
-  const current = useRef<AbortController | undefined>(undefined);
-  useEffect(() => () => current.current?.abort(), []);
+  const current = useRef<{ id: string; controller: AbortController } | undefined>(undefined);
+  useEffect(() => () => current.current?.controller.abort(), []);
 
   async function run(request: object = {}): Promise<T | undefined> {
-    current.current?.abort();
-    current.current = new AbortController();
-    const { signal } = current.current;
-    setState(({ result }) => ({ busy: true, result }));
+    current.current?.controller.abort();
+    current.current = { id: crypto.randomUUID(), controller: new AbortController() };
+    const { id, controller } = current.current;
+    const onProgress = (progress: Progress): void => setState((last) => ({ ...last, progress }));
+    setState(({ result, error }) => ({ busy: true, result, error }));
     try {
-      const result = await call<T>(route, request, signal, (progress) => setState((last) => ({ ...last, progress })));
+      const result = await call<T>(route, request, { id, signal: controller.signal, onProgress });
       setState({ busy: false, result });
       return result;
     } catch (error) {
-      if (!signal.aborted) setState({ busy: false, error: (error as Error).message });
+      if (!controller.signal.aborted) setState((last) => ({ ...last, busy: false, error: (error as Error).message }));
       return undefined;
     }
   }
 
-  function stop(): void {
-    current.current?.abort();
-    setState({ busy: false, error: 'Stopped. What had not moved is still in the DLQ.' });
-  }
-
-  return { ...state, run, stop };
+  // If the server cannot be told, the call itself fails and says so.
+  const stop = (): void => void call('stop', { callId: current.current?.id }).catch(() => {});
+  return { ...state, run, stop, reset: () => setState({ busy: false }) };
 }
 
+/** Runs at once and then at intervals, while the page can be seen. */
 export function useRepeat(action: () => unknown, everyMs: number): void {
   const latest = useRef(action);
   latest.current = action;

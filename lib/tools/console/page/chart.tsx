@@ -1,36 +1,61 @@
 import type { VNode } from 'preact';
+import type { Selection } from '../../operations/selection.js';
+import { counted } from '../../operations/text.js';
 import type { Listing } from '../protocol.js';
-import { counted, number } from './parts.js';
+import { number } from './parts.js';
+import { setParams } from './route.js';
+import { clock, duration, iso } from './time.js';
 
 const COLOURS = 6;
-const TICK_EVERY = 8;
+const TICKS = 6;
+const HOUR_MS = 3_600_000;
 
 /** The largest groups get a colour each, and the rest share the last. */
-export function colourOf({ groups }: Listing, groupId: string): string {
+export function colourOf({ groups }: Listing, groupId: string | undefined): string {
   const rank = groups.findIndex(({ id }) => id === groupId);
   return `colour-${rank < 0 ? COLOURS : Math.min(rank + 1, COLOURS)}`;
 }
 
-function stepName(ms: number): string {
-  const [amount, unit] = ms < 3_600_000 ? [ms / 60_000, 'minute'] : [ms / 3_600_000, 'hour'];
-  return amount === 1 ? unit : counted(amount, unit);
+function narrow(since?: number, until?: number): void {
+  setParams({ since, until, page: undefined });
 }
 
-export function Chart({ listing, focus }: { listing: Listing; focus: string | undefined }): VNode {
-  const { start, stepMs, steps } = listing.timeline;
-  const totals = Array.from({ length: steps }, (_, step) =>
-    listing.groups.reduce((sum, { perStep }) => sum + (perStep[step] ?? 0), 0),
+export function Chart({ listing, selection }: { listing: Listing; selection: Selection }): VNode {
+  const { start, stepMs, series } = listing.timeline;
+  const totals = (series[0]?.perStep ?? []).map((_, step) =>
+    series.reduce((sum, { perStep }) => sum + (perStep[step] ?? 0), 0),
   );
   const top = 2 * Math.ceil(Math.max(...totals) / 2);
-  const days = stepMs * steps > 86_400_000 ? ({ month: 'short', day: 'numeric' } as const) : {};
-  const clock = new Intl.DateTimeFormat(undefined, { ...days, hour: '2-digit', minute: '2-digit' });
+  const tickEvery = Math.ceil(totals.length / TICKS);
+  const isToday = clock(start).length <= 8;
+  const tickOf = (time: number): string =>
+    iso(time)
+      .slice(isToday ? 11 : 5, stepMs < 60_000 ? 19 : 16)
+      .replace('T', ' ');
+  const { since, until, group: picked } = selection;
+  const shorter = [24, 6, 1].filter((hours) => hours * HOUR_MS < Date.now() - start - stepMs);
   return (
-    <section class="card">
+    <section class="card" aria-label="Over time">
       <header>
         <h2>Over time</h2>
-        <small>per {stepName(stepMs)}, local time</small>
+        <small>
+          per {duration(stepMs)}, UTC{since && `, from ${clock(since)}`}
+          {until && ` until ${clock(until)}`}; pick a bar to narrow it
+        </small>
+        <div class="ranges">
+          {shorter.map((hours) => (
+            <button key={hours} type="button" onClick={() => narrow(Date.now() - hours * HOUR_MS)}>
+              Last {hours} h
+            </button>
+          ))}
+          {(since || until) && (
+            <button type="button" onClick={() => narrow()}>
+              All time
+            </button>
+          )}
+        </div>
       </header>
-      <div class="chart" role="img" aria-label={`Dead letters per ${stepName(stepMs)}, at most ${Math.max(...totals)}`}>
+      <div class="chart">
         <div class="scale">
           <span>{number(top)}</span>
           <span>{number(top / 2)}</span>
@@ -38,20 +63,31 @@ export function Chart({ listing, focus }: { listing: Listing; focus: string | un
         </div>
         <div class="bars">
           {totals.map((total, step) => {
-            const time = clock.format(start + step * stepMs);
+            const time = start + step * stepMs;
+            const label = `${clock(time)}: ${counted(total, 'dead letter')}`;
+            const tick = (step - Math.floor(tickEvery / 2)) / tickEvery;
             return (
-              <div key={step} title={`${time}: ${counted(total, 'dead letter')}`}>
-                {listing.groups
+              <button
+                key={time}
+                type="button"
+                title={label}
+                aria-label={label}
+                disabled={total === 0}
+                onClick={() => narrow(time, time + stepMs - 1)}
+              >
+                {series
                   .filter(({ perStep }) => perStep[step])
-                  .map(({ id, perStep }) => (
+                  .map(({ group, perStep }) => (
                     <i
-                      key={id}
-                      class={`${colourOf(listing, id)} ${focus && focus !== id ? 'faded' : ''}`}
+                      key={group}
+                      class={`${colourOf(listing, group)} ${picked && picked !== group ? 'faded' : ''}`}
                       style={{ height: `${(100 * (perStep[step] ?? 0)) / top}%` }}
                     />
                   ))}
-                {step % TICK_EVERY === TICK_EVERY / 2 && <span>{time}</span>}
-              </div>
+                {Number.isInteger(tick) && step < totals.length - tickEvery / 3 && (
+                  <span class={`tick-${tick}`}>{tickOf(time)}</span>
+                )}
+              </button>
             );
           })}
         </div>

@@ -1,131 +1,143 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { ConsumerStatus, ListedLetter, Listing } from '../protocol.js';
-import { useCall } from './api.js';
+import type { Selection } from '../../operations/selection.js';
+import type { ConsumerStatus, Listing, ReadingStatus } from '../protocol.js';
+import { Action, type ActionName, VERBS } from './action.js';
+import { useCall, useRepeat } from './api.js';
 import { Chart } from './chart.js';
-import { Detail } from './detail.js';
-import { Ago, CallError, Dialog, Empty, number, Remarks, Working } from './parts.js';
-import { Redrive } from './redrive.js';
-import { Groups, Letters, moveFocus } from './tables.js';
+import { Opened } from './detail.js';
+import type { PageProps } from './page-props.js';
+import { CallError, Dialog, Empty, number, Remarks, Working } from './parts.js';
+import { Figures, Nothing, ReadingLine, Troubles } from './reading.js';
+import { numberIn, setParams } from './route.js';
+import { Search } from './search.js';
+import { Groups, Letters } from './tables.js';
+import { Text } from './text.js';
+import { clock } from './time.js';
 
-export function DeadLetters({ consumer, onChange }: { consumer: ConsumerStatus; onChange: () => void }): VNode {
+const GROWING_EVERY_MS = 300;
+
+export function ConsumerPage(props: PageProps): VNode {
+  const { route, overview } = props;
+  const consumer = overview.consumers.find(({ name }) => name === route.name);
+  if (consumer) return <DeadLetters {...props} consumer={consumer} />;
+  return (
+    <Empty title="No such consumer">
+      This console was not started with a consumer named “<Text of={route.name ?? ''} />
+      ”. Pick one from the list.
+    </Empty>
+  );
+}
+
+function DeadLetters({ route, consumer, onChange }: PageProps & { consumer: ConsumerStatus }): VNode {
+  const start = useCall<ReadingStatus>('read');
   const letters = useCall<Listing>('letters');
-  const search = useRef<HTMLInputElement>(null);
-  const changed = useRef(false);
-  const [match, setMatch] = useState<string>();
-  const [focus, setFocus] = useState<string>();
-  const [open, setOpen] = useState<ListedLetter | 'bulk'>();
-
-  async function load(text: string | undefined): Promise<void> {
-    // The redrive button goes by the search that the page shows, never by one that is still running.
-    if (!(await letters.run({ consumer: consumer.name, selection: { match: text } }))) return;
-    setMatch(text);
-    setFocus(undefined);
-  }
-
-  function close(): void {
-    setOpen(undefined);
-    if (!changed.current) return;
-    changed.current = false;
-    onChange();
-    void load(match);
-  }
-
-  function onSend(): void {
-    changed.current = true;
-  }
-
-  useEffect(() => {
-    function onKey(event: KeyboardEvent): void {
-      moveFocus(event);
-      if (event.key !== '/' || document.activeElement?.matches('input, dialog *')) return;
-      event.preventDefault();
-      search.current?.focus();
-    }
-    void load(undefined);
-    addEventListener('keydown', onKey);
-    return () => removeEventListener('keydown', onKey);
-  }, []);
-
+  const hasChanged = useRef(false);
+  const [action, setAction] = useState<ActionName>();
+  const { match, group, open } = route.params;
+  const selection: Selection = { match, group, since: numberIn(route, 'since'), until: numberIn(route, 'until') };
+  const view = { selection, page: (numberIn(route, 'page') ?? 1) - 1, mostGroups: numberIn(route, 'groups') };
+  const viewText = JSON.stringify(view);
+  // The view that the listing answers. Until the two agree, no action is offered.
+  const [answered, setAnswered] = useState<string>();
   const listing = letters.result;
-  const scope = focus ? 'this group' : match ? 'the matches' : 'all';
+
+  const read = (wholeGroups?: boolean): unknown => start.run({ consumer: consumer.name, wholeGroups });
+  async function list(): Promise<void> {
+    if (start.result && (await letters.run({ consumer: consumer.name, ...view }))) setAnswered(viewText);
+  }
+  useEffect(() => void read(), []);
+  useEffect(() => void list(), [viewText, start.result]);
+  useRepeat(() => letters.busy || (listing?.reading.isOver && !letters.error) || list(), GROWING_EVERY_MS);
+  useEffect(() => setAction(undefined), [route]);
+  useEffect(() => {
+    if (!hasChanged.current || action) return;
+    hasChanged.current = false;
+    onChange();
+    read(listing?.reading.wholeGroups);
+  }, [action, open]);
+
+  const onAct = (): void => {
+    hasChanged.current = true;
+  };
+  const scope = group ? 'this group' : Object.values(selection).some(Boolean) ? 'the matches' : 'all';
+  const canAct = listing && answered === viewText && (listing.letters.total > 0 || listing.reading.mayHide);
+  const target = { consumer, wholeGroups: listing?.reading.wholeGroups, onAct };
   return (
     <>
       <header class="title">
         <h1>{consumer.name}</h1>
-        <form
-          onSubmit={(event) => {
-            event.preventDefault();
-            void load(search.current?.value.trim() || undefined);
-          }}
-        >
-          <label class="search">
-            <input ref={search} type="search" aria-label="Search" placeholder="Search body, key, type or error" />
-            <kbd>/</kbd>
-          </label>
-          <button type="submit">Read queue</button>
-        </form>
-        <button
-          type="button"
-          class="primary"
-          disabled={!listing?.total || letters.busy}
-          onClick={() => setOpen('bulk')}
-        >
-          Redrive {scope}…
-        </button>
+        <Search
+          value={match}
+          placeholder="Search bodies, keys and errors"
+          onSearch={(text) => setParams({ match: text, page: undefined })}
+        />
+        {(['export', 'discard', 'redrive'] as const).map((name) => (
+          <button
+            key={name}
+            type="button"
+            class={name === 'redrive' ? 'primary' : ''}
+            disabled={!canAct}
+            onClick={() => setAction(name)}
+          >
+            {VERBS[name].imperative}
+            {name === 'redrive' && ` ${scope}`}…
+          </button>
+        ))}
       </header>
-      {consumer.outage && (
-        <p class="remark danger">
-          In an outage since <Ago time={consumer.outage.since} />. Its messages wait in the queue.{' '}
-          {consumer.outage.lastError}
-        </p>
-      )}
-      <Working on={letters} verb="Reading" />
-      <CallError of={letters} />
-      {listing && <Remarks remarks={listing.remarks} />}
-      {listing?.total === 0 && (
-        <Empty title={match ? 'Nothing matches' : 'No dead letters'}>
-          {match ? `No dead letter holds “${match}”.` : `Nothing from ${consumer.name} is waiting to be mended.`}
-        </Empty>
+      <Troubles consumer={consumer} />
+      <CallError of={{ error: start.error ?? letters.error }} />
+      <Remarks remarks={listing?.unheard ?? []} />
+      {(listing || start.error) && <ReadingLine reading={listing?.reading} dead={consumer.dead} onRead={read} />}
+      {answered !== viewText && !start.error && !letters.error && <Working verb={listing ? 'Searching' : 'Reading'} />}
+      {listing?.total === 0 && answered === viewText && (
+        <Nothing listing={listing} consumer={consumer} selection={selection} />
       )}
       {listing && listing.total > 0 && (
         <>
-          <Figures listing={listing} queued={consumer.queued} searched={match !== undefined} />
-          <Chart listing={listing} focus={focus} />
-          <Groups listing={listing} focus={focus} onFocus={setFocus} />
-          <Letters listing={listing} focus={focus} onOpen={setOpen} />
+          <Figures listing={listing} queued={consumer.queued} />
+          <Chart listing={listing} selection={selection} />
+          <Groups listing={listing} picked={group} />
+          <Letters listing={listing} picked={group} />
         </>
       )}
-      {open === 'bulk' && (
-        <Dialog kind="modal" title={`Redrive ${scope}`} onClose={close}>
-          <Redrive consumer={consumer} selection={{ match, group: focus }} onSend={onSend} />
+      {action && listing && (
+        <Dialog kind="modal" title={`${VERBS[action].imperative} ${scope}`} onClose={() => setAction(undefined)}>
+          <Chosen listing={listing} selection={selection} />
+          <Action {...target} name={action} selection={selection} />
         </Dialog>
       )}
-      {typeof open === 'object' && (
-        <Dialog kind="drawer" title="Dead letter" onClose={close}>
-          <Detail consumer={consumer} letter={open} onSend={onSend} />
+      {open && (
+        <Dialog kind="drawer" title="Dead letter" onClose={() => setParams({ open: undefined })}>
+          <Opened key={open} {...target} id={open} reading={start.busy ? undefined : listing?.reading} />
         </Dialog>
       )}
     </>
   );
 }
 
-function Figures({ listing, queued, searched }: { listing: Listing; queued?: number; searched: boolean }): VNode {
-  const times = listing.groups.flatMap(({ firstSeen, lastSeen }) => [firstSeen, lastSeen]).sort();
-  const figures = {
-    [searched ? 'Matches' : 'Dead letters']: number(listing.total),
-    Oldest: <Ago time={times[0] as string} />,
-    Newest: <Ago time={times.at(-1) as string} />,
-    'In the source queue': number(queued),
-  };
+/** Names what an action is about to take. */
+function Chosen({
+  listing,
+  selection: { group, match, since, until },
+}: {
+  listing: Listing;
+  selection: Selection;
+}): VNode {
+  const picked = listing.groups.find(({ id }) => id === group);
+  const parts = [
+    group && (picked ? `${picked.reason}: ${picked.text}` : `The failure group ${group}`),
+    match && `Holding “${match}”`,
+    since && `From ${clock(since)} UTC`,
+    until && `Until ${clock(until)} UTC`,
+  ].filter((part) => typeof part === 'string');
   return (
-    <dl class="card figures">
-      {Object.entries(figures).map(([label, value]) => (
-        <div key={label}>
-          <dt>{label}</dt>
-          <dd>{value}</dd>
-        </div>
+    <div class="cause">
+      {(parts.length > 0 ? parts : [`Every dead letter; ${number(listing.total)} have been read`]).map((part) => (
+        <p key={part}>
+          <Text of={part} />
+        </p>
       ))}
-    </dl>
+    </div>
   );
 }

@@ -1,129 +1,127 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { Failure } from '../../../message/dead-letter.js';
-import type { Commit, CommitState } from '../../operations/committed.js';
-import type { ConsumerStatus, ListedLetter } from '../protocol.js';
-import { useCall, useRepeat } from './api.js';
-import { CallError, Working } from './parts.js';
-import { Redrive } from './redrive.js';
+import type { CommitState } from '../../operations/committed.js';
+import type { CommitReply, OpenedLetter, ReadingStatus } from '../protocol.js';
+import { Action, type ActionName, type Target } from './action.js';
+import { useCall } from './api.js';
+import { Body } from './body.js';
+import { Followed } from './fate.js';
+import { CallError, Remarks, Working } from './parts.js';
 import { Steps } from './steps.js';
-
-interface Props {
-  readonly consumer: ConsumerStatus;
-  readonly letter: ListedLetter;
-  readonly onSend: () => void;
-}
+import { Block, Text } from './text.js';
+import { clock, iso } from './time.js';
 
 const STATES: Readonly<Record<CommitState, readonly [text: string, tone: string]>> = {
   committed: ['Committed', 'good'],
-  'other-payload': ['Committed with another', 'warning'],
+  'other-payload': ['Key committed with another', 'warning'],
   'not-committed': ['Not committed', ''],
   unknown: ['Commit state unknown', ''],
 };
 
-export function Detail({ consumer, letter, onSend }: Props): VNode {
-  const { failure, pointer } = letter;
-  const payload = useCall<string>('payload');
-  const live = useCall<Commit>('commit');
-  const place = failure && { consumer: consumer.name, ...failure.store };
-  useEffect(() => void (place && live.run(place)), []);
-  // An edit replaces the payload, so the pointer itself is never open to one.
-  const showsPointer = pointer !== undefined && payload.result === undefined;
-  // Undefined until somebody types: a text area rewrites line breaks, and an untouched body must go as it came.
-  const [body, setBody] = useState<string>();
-  const [step, setStep] = useState<'reading' | 'previewing' | 'sending' | 'sent'>('reading');
+/** Edits that have not been sent, by message id, so that closing the message does not lose them. */
+const drafts = new Map<string, string | undefined>();
+
+/** The address may name a message that the reading has yet to reach. */
+export function Opened({ id, reading, ...target }: Target & { id: string; reading?: ReadingStatus }): VNode {
+  const { result: letter, ...finding } = useCall<OpenedLetter | null>('letter');
+  useEffect(() => void (letter || finding.run({ consumer: target.consumer.name, id })), [reading]);
+  if (letter) return <Detail {...target} letter={letter} />;
+  if (finding.error) return <CallError of={finding} />;
+  if (letter === undefined || finding.busy || !reading?.isOver)
+    return <Working verb="Looking for it" progress={reading} />;
+  const text = `It was not among the dead letters that were read at ${clock(reading.startedAt)} UTC.`;
+  return <Remarks remarks={[{ text, incomplete: true }, ...reading.remarks]} />;
+}
+
+function Detail({ letter, onAct, ...target }: Target & { letter: OpenedLetter }): VNode {
+  const { id, failure } = letter;
+  const { name: consumer } = target.consumer;
+  const commit = useCall<CommitReply>('commit');
+  const [edited, setEdited] = useState(drafts.get(id));
+  const [action, setAction] = useState<ActionName>();
+  const [stage, setStage] = useState<'here' | 'leaving' | 'gone'>('here');
+  const place = failure && { consumer, ...failure.store };
+  useEffect(() => void (place && commit.run(place)), []);
+
+  function onEdit(body: string | undefined): void {
+    drafts.set(id, body);
+    setEdited(body);
+    setAction(undefined);
+  }
+
+  function onStart(): void {
+    setStage('leaving');
+    onAct();
+  }
+
+  const { state = 'unknown', differences = [], steps, why = commit.error } = commit.result ?? {};
+  const [stateText, tone] = STATES[state];
   return (
     <>
       <div class="cause">
         <div>
-          <b>{letter.reason}</b>
-          {failure && <Committed consumer={consumer.name} failure={failure} sent={step === 'sent'} />}
+          <b>
+            <Text of={letter.reason} />
+          </b>
+          {stage === 'here' && (
+            <output class={`pill ${tone}`}>
+              {commit.busy ? 'Checking…' : `${stateText} ${differences.join(' and ')}`.trim()}
+            </output>
+          )}
         </div>
-        <p>{letter.error}</p>
+        <p>
+          <Text of={letter.error} />
+        </p>
       </div>
+      {why && <Remarks remarks={[{ text: `The store could not be read. ${why}`, incomplete: true }]} />}
       <dl class="facts">
-        {letter.facts.map(({ label, value }) => (
+        {letter.facts.map(({ label, value, isTime }) => (
           <div key={label}>
-            <dt>{label}</dt>
-            <dd>{value}</dd>
+            <dt>
+              <Text of={label} />
+            </dt>
+            <dd>{isTime ? `${iso(value).slice(0, 19).replace('T', ' ')} UTC` : <Text of={value} />}</dd>
           </div>
         ))}
       </dl>
-      <Steps
-        steps={live.result?.steps ?? failure?.steps ?? []}
-        place={live.result?.steps && place}
-        onSettled={() => live.run(place)}
-      />
-      {failure?.stack && <pre>{failure.stack}</pre>}
-      <label class="body">
-        <span>
-          {pointer && !showsPointer ? 'Payload' : 'Body'}{' '}
-          <small>
-            {showsPointer ? 'it points to a payload in S3' : body === undefined ? 'edit it here to mend it' : 'edited'}
-          </small>
-        </span>
-        <textarea
-          spellcheck={false}
-          readOnly={showsPointer || step === 'sending' || step === 'sent'}
-          value={body ?? payload.result ?? letter.body}
-          onInput={({ currentTarget }) => {
-            setBody(currentTarget.value);
-            setStep('reading');
-          }}
-        />
-      </label>
-      <Working on={payload} verb="Downloading" />
-      <CallError of={payload} />
-      {showsPointer && (
-        <div class="actions">
-          <button
-            type="button"
-            disabled={payload.busy}
-            onClick={() => payload.run({ consumer: consumer.name, ...pointer })}
-          >
-            Show the payload
-          </button>
-        </div>
+      <Steps steps={steps ?? failure?.steps ?? []} place={steps && place} onSettled={() => commit.run(place)} />
+      {failure?.stack && (
+        <section class="stack">
+          <h3>Stack</h3>
+          <Block label="Stack" text={failure.stack} />
+        </section>
       )}
-      {step === 'reading' ? (
-        <div class="actions">
-          <button type="button" class="primary" onClick={() => setStep('previewing')}>
-            Preview redrive
-          </button>
-        </div>
-      ) : (
-        <Redrive
-          consumer={consumer}
-          selection={{ ids: [letter.id] }}
-          body={body}
-          onSend={(moved) => {
-            setStep(moved ? 'sent' : 'sending');
-            onSend();
-          }}
+      <Body consumer={consumer} letter={letter} edited={edited} isLocked={stage !== 'here'} onEdit={onEdit} />
+      {action && (
+        <Action
+          key={action}
+          {...target}
+          name={action}
+          selection={{ ids: [id] }}
+          body={action === 'redrive' ? edited : undefined}
+          onAct={onStart}
+          onEnd={(count) => setStage(count > 0 ? 'gone' : 'here')}
         />
+      )}
+      {stage === 'gone' && action === 'redrive' && <Followed consumer={consumer} id={id} />}
+      {stage === 'here' && (
+        <div class="actions">
+          {action ? (
+            <button type="button" class="quiet" onClick={() => setAction(undefined)}>
+              Cancel
+            </button>
+          ) : (
+            <>
+              <button type="button" onClick={() => setAction('discard')}>
+                Discard…
+              </button>
+              <button type="button" class="primary" onClick={() => setAction('redrive')}>
+                Preview redrive
+              </button>
+            </>
+          )}
+        </div>
       )}
     </>
-  );
-}
-
-/** Watches the store after a redrive, until the consumer has taken the key. */
-function Committed({ consumer, failure, sent }: { consumer: string; failure: Failure; sent: boolean }): VNode {
-  const check = useCall<Commit>('commit');
-  const [wasFree, setWasFree] = useState(false);
-  useRepeat(async () => {
-    const unsettled = check.result === undefined ? !check.error : sent && check.result?.state === 'not-committed';
-    if (!unsettled || check.busy) return;
-    if ((await check.run({ consumer, ...failure.store }))?.state === 'not-committed') setWasFree(true);
-  }, 500);
-
-  // A mended body has a fingerprint of its own.
-  const state = sent && wasFree && check.result?.state === 'other-payload' ? 'committed' : check.result?.state;
-  const differences = state === 'other-payload' ? ` ${check.result?.differences?.join(' and ')}` : '';
-  const [text, tone] =
-    sent && state === 'not-committed' ? ['Waiting for the consumer…', ''] : STATES[state ?? 'unknown'];
-  return check.error ? (
-    <CallError of={check} />
-  ) : (
-    <output class={`pill ${tone}`}>{state === undefined ? 'Checking…' : text + differences}</output>
   );
 }

@@ -1,86 +1,48 @@
 import { render, type VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
-import type { Overview, PendingListing } from '../protocol.js';
+import { useEffect } from 'preact/hooks';
+import type { Overview } from '../protocol.js';
 import { useCall, useRepeat } from './api.js';
-import { DeadLetters } from './dead-letters.js';
-import { CallError, number } from './parts.js';
-import { PendingItems } from './pending.js';
+import { ConsumerPage } from './dead-letters.js';
+import type { PageProps } from './page-props.js';
+import { CallError, Empty, Working } from './parts.js';
+import { HalfPage, OutboxPage, ScheduledPage } from './pending.js';
+import { hashOf, useRoute } from './route.js';
+import { Sidebar } from './sidebar.js';
 
-const DEPTHS_EVERY_MS = 5000;
+const OVERVIEW_EVERY_MS = 3000;
 
-function useHash(): string {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => addEventListener('hashchange', () => setHash(location.hash)), []);
-  return hash;
+/** By the first part of the address. A new page needs a line here, and a way to it in the sidebar. */
+const PAGES = new Map<string, (props: PageProps) => VNode>([
+  ['consumer', ConsumerPage],
+  ['outbox', OutboxPage],
+  ['scheduled', ScheduledPage],
+  ['half', HalfPage],
+]);
+
+function NoSuchPage(): VNode {
+  return <Empty title="No such page">Pick one from the list.</Empty>;
 }
-
-interface LinkProps {
-  readonly hash: string;
-  readonly current: string | undefined;
-  readonly name: string;
-  readonly detail: string;
-  readonly count: number | undefined;
-}
-
-function Link({ hash, current, name, detail, count }: LinkProps): VNode {
-  return (
-    <a href={hash} aria-current={hash === current ? 'page' : undefined}>
-      <span>
-        {name}
-        <small>{detail}</small>
-      </span>
-      <b class={count ? 'count alarm' : 'count'}>{number(count)}</b>
-    </a>
-  );
-}
-
-const hashOf = (consumer: { name: string }): string => `#consumer/${encodeURIComponent(consumer.name)}`;
 
 function App(): VNode {
   const overview = useCall<Overview>('overview');
-  const pending = useCall<PendingListing>('pending');
-  const hash = useHash();
-  useRepeat(() => overview.busy || overview.run(), DEPTHS_EVERY_MS);
-  useEffect(() => void pending.run(), []);
+  const route = useRoute();
+  useRepeat(() => overview.busy || overview.run(), OVERVIEW_EVERY_MS);
 
-  const consumers = overview.result?.consumers ?? [];
   useEffect(() => {
-    if (hash || !overview.result) return;
-    const [worst] = consumers.toSorted((a, b) => (b.dead ?? 0) - (a.dead ?? 0));
-    location.replace(worst ? hashOf(worst) : '#outbox');
-  }, [overview.result, hash]);
+    if (route.page || !overview.result) return;
+    const [worst] = overview.result.consumers.toSorted((a, b) => (b.dead ?? 0) - (a.dead ?? 0));
+    location.replace(hashOf(worst ? { page: 'consumer', name: worst.name } : { page: 'outbox' }));
+  }, [overview.result, route]);
 
-  const consumer = consumers.find((candidate) => hashOf(candidate) === hash);
-  const countOf = (state: string): number | undefined =>
-    pending.result?.items.filter((item) => item.state === state).length;
+  const Page = PAGES.get(route.page) ?? NoSuchPage;
   return (
     <>
-      <nav aria-label="Queues and stores">
-        <div class="brand">
-          <img src="icon.svg" alt="" />
-          sqs-once
-        </div>
-        <h2>Dead letters</h2>
-        {consumers.map((status) => (
-          <Link
-            key={status.name}
-            hash={hashOf(status)}
-            current={hash}
-            name={status.name}
-            detail={status.error ? 'unreachable' : `${status.fifo ? 'FIFO · ' : ''}${number(status.queued)} queued`}
-            count={status.dead}
-          />
-        ))}
-        <h2>Store</h2>
-        <Link hash="#outbox" current={hash} name="Outbox" detail="unsent" count={countOf('unsent')} />
-        <Link hash="#half" current={hash} name="Half messages" detail="parked" count={countOf('parked')} />
-        <footer>{overview.result?.where}</footer>
-      </nav>
+      <Sidebar overview={overview.result} route={route} />
       <main>
         <CallError of={overview} />
-        {consumer && <DeadLetters key={consumer.name} consumer={consumer} onChange={() => overview.run()} />}
-        {(hash === '#outbox' || hash === '#half') && (
-          <PendingItems key={hash} half={hash === '#half'} listing={pending} refresh={() => pending.run()} />
+        {!overview.result && !overview.error && <Working verb="Connecting" />}
+        {overview.result && route.page && (
+          <Page key={route.name} route={route} overview={overview.result} onChange={() => overview.run()} />
         )}
       </main>
     </>

@@ -1,31 +1,13 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Remark } from '../../operations/tally.js';
-import type { CallState } from './api.js';
-
-const AGO = new Intl.RelativeTimeFormat('en', { style: 'narrow' });
-const UNITS = [
-  ['day', 86_400_000],
-  ['hour', 3_600_000],
-  ['minute', 60_000],
-] as const;
+import type { Paged, Progress } from '../protocol.js';
+import type { Call, CallState } from './api.js';
+import { mayLeave, setParams, useLeaveGuard } from './route.js';
+import { Text } from './text.js';
 
 export function number(count: number | undefined): string {
   return count?.toLocaleString('en') ?? '–';
-}
-
-export function counted(count: number, noun: string): string {
-  return `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
-
-export function Ago({ time }: { time: string }): VNode {
-  const age = Date.now() - Date.parse(time);
-  const [unit, ms] = UNITS.find(([, length]) => age >= length) ?? [];
-  return (
-    <time dateTime={time} title={time}>
-      {unit && ms ? AGO.format(-Math.floor(age / ms), unit) : 'just now'}
-    </time>
-  );
 }
 
 export function Remarks({ remarks }: { remarks: readonly Remark[] }): VNode {
@@ -33,25 +15,24 @@ export function Remarks({ remarks }: { remarks: readonly Remark[] }): VNode {
     <>
       {remarks.map(({ text, incomplete }) => (
         <p key={text} class={incomplete ? 'remark warning' : 'remark'}>
-          {text}
+          <Text of={text} />
         </p>
       ))}
     </>
   );
 }
 
-export function CallError({ of }: { of: CallState<unknown> }): VNode | null {
+export function CallError({ of }: { of: Pick<CallState<unknown>, 'error'> }): VNode | null {
   if (!of.error) return null;
   return (
     <p role="alert" class="remark danger">
-      {of.error}
+      <Text of={of.error} />
     </p>
   );
 }
 
-export function Working({ on, verb }: { on: CallState<unknown>; verb: string }): VNode | null {
-  if (!on.busy) return null;
-  const { read, depth } = on.progress ?? {};
+export function Working({ verb, progress }: { verb: string; progress?: Progress }): VNode {
+  const { read, depth } = progress ?? {};
   return (
     <div class="working">
       {depth ? <progress aria-label={verb} value={read} max={depth} /> : <progress aria-label={verb} />}
@@ -60,12 +41,83 @@ export function Working({ on, verb }: { on: CallState<unknown>; verb: string }):
   );
 }
 
-export function Empty({ title, children }: { title: string; children: ComponentChildren }): VNode {
+interface RunningProps {
+  readonly call: Call<unknown>;
+  /** Such as "Moved". */
+  readonly verb: string;
+  /** How many it has to deal with, where that is known. */
+  readonly of?: number;
+}
+
+/** An action under way: how far it has come, and Stop. Leaving the view would stop it too, so that asks first. */
+export function Running({ call, verb, of }: RunningProps): VNode | null {
+  const [isAsking, goOn] = useLeaveGuard(call.busy);
+  const done = call.progress?.read ?? 0;
+  const total = of || call.progress?.depth || undefined;
+  const text = `${verb} ${number(done)}${total ? ` of ${number(total)}` : ''}`;
+  if (!call.busy) return call.error ? <CallError of={{ error: `${text}, or more. ${call.error}` }} /> : null;
+  return (
+    <>
+      <div class="working">
+        {total ? <progress aria-label={verb} value={done} max={total} /> : <progress aria-label={verb} />}
+        {text}
+      </div>
+      <div class="actions">
+        {isAsking && <p role="alert">This is still running. Stop it?</p>}
+        {isAsking && (
+          <button type="button" onClick={goOn}>
+            Go on
+          </button>
+        )}
+        <button type="button" onClick={call.stop}>
+          Stop
+        </button>
+      </div>
+    </>
+  );
+}
+
+interface EmptyProps {
+  readonly title: string;
+  /** Only when all has been read, and nothing is wrong. */
+  readonly isAllClear?: boolean;
+  readonly children: ComponentChildren;
+}
+
+export function Empty({ title, isAllClear, children }: EmptyProps): VNode {
   return (
     <div class="card empty">
-      <span aria-hidden="true">✓</span>
+      {isAllClear && (
+        <span role="img" aria-label="All clear">
+          ✓
+        </span>
+      )}
       <h2>{title}</h2>
       <p>{children}</p>
+    </div>
+  );
+}
+
+/** The address counts pages from 1. */
+export function Pager({ of: { offset, pageSize, total } }: { of: Paged<unknown> }): VNode | null {
+  if (total <= pageSize) return null;
+  const [page, last] = [offset / pageSize + 1, Math.ceil(total / pageSize)];
+  const targets = { First: 1, Previous: page - 1, Next: page + 1, Last: last };
+  return (
+    <div class="pager">
+      <small>
+        {number(offset + 1)}–{number(Math.min(offset + pageSize, total))} of {number(total)}
+      </small>
+      {Object.entries(targets).map(([label, target]) => (
+        <button
+          key={label}
+          type="button"
+          disabled={target === page || target < 1 || target > last}
+          onClick={() => setParams({ page: target > 1 ? target : undefined })}
+        >
+          {label}
+        </button>
+      ))}
     </div>
   );
 }
@@ -77,15 +129,33 @@ interface DialogProps {
   readonly children: ComponentChildren;
 }
 
-/** The browser's own dialog holds the focus, closes on Escape and gives the focus back. */
+/** The browser's own dialog holds the focus and gives it back. It closes only when its parent takes it away. */
 export function Dialog({ title, kind, onClose, children }: DialogProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => {
+    const element = dialog.current;
+    element?.showModal();
+    return () => element?.close();
+  }, []);
+
+  function close(event: Event): void {
+    event.preventDefault();
+    if (mayLeave()) onClose();
+  }
+  // A browser lets `cancel` be refused only once, so the key itself is taken.
+  useLayoutEffect(() => {
+    const onKey = (event: KeyboardEvent): unknown => event.key === 'Escape' && close(event);
+    addEventListener('keydown', onKey);
+    return () => removeEventListener('keydown', onKey);
+  });
+
   return (
-    <dialog ref={dialog} class={kind} aria-label={title} onClose={onClose}>
+    <dialog ref={dialog} class={kind} aria-label={title} onCancel={close}>
       <header>
-        <h2>{title}</h2>
-        <button type="button" class="quiet" onClick={() => dialog.current?.close()}>
+        <h2>
+          <Text of={title} />
+        </h2>
+        <button type="button" class="quiet" onClick={close}>
           Close <kbd>Esc</kbd>
         </button>
       </header>

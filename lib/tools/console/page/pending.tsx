@@ -1,104 +1,131 @@
-import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
-import type { Pending, PendingHalf } from '../../operations/pending.js';
-import type { PendingListing } from '../protocol.js';
-import { type CallState, useCall } from './api.js';
-import { Ago, CallError, counted, Dialog, Empty, Remarks, Working } from './parts.js';
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import type { Pending } from '../../operations/pending.js';
+import type { PendingListing, Report } from '../protocol.js';
+import { type Call, useCall } from './api.js';
+import type { PageProps } from './page-props.js';
+import { CallError, Empty, number, Pager, Remarks, Running, Working } from './parts.js';
+import { PendingCard } from './pending-card.js';
+import { numberIn } from './route.js';
+import { clock, Time } from './time.js';
 
-interface Props {
-  readonly half: boolean;
-  readonly listing: CallState<PendingListing>;
-  readonly refresh: () => void;
+interface ListProps extends PageProps {
+  readonly title: string;
+  readonly listing: Listed;
+  /** The latest count of what it lists. */
+  readonly count: number | undefined;
+  readonly order: string;
+  /** How an all-clear ends. */
+  readonly none: string;
+  readonly button?: VNode;
+  readonly children?: ComponentChildren;
 }
 
-type Action = 'retry' | 'commit' | 'rollback';
+type Listed = Call<PendingListing> & { refresh(): unknown };
 
-const QUESTIONS = {
-  commit: [
-    'Commit',
-    'Do this only if its local transaction committed. The message is sent, and cannot be called back.',
-  ],
-  rollback: ['Roll back', 'Do this only if its local transaction did not commit. The message is not sent.'],
-} as const;
+function useListing({ route }: PageProps, states: readonly Pending['state'][]): Listed {
+  const listing = useCall<PendingListing>('pending');
+  const page = (numberIn(route, 'page') ?? 1) - 1;
+  const refresh = (): unknown => listing.run({ states, page });
+  useEffect(() => void refresh(), [page]);
+  return { ...listing, refresh };
+}
 
-export function PendingItems({ half, listing, refresh }: Props): VNode {
-  const repair = useCall<string>('repair');
-  const [asking, setAsking] = useState<{ pending: PendingHalf; action: keyof typeof QUESTIONS }>();
-  useEffect(() => void refresh(), []);
-
-  async function act({ table, pk }: Pending, action: Action): Promise<void> {
-    setAsking(undefined);
-    await repair.run({ table, pk, action });
-    refresh();
+export function OutboxPage(props: PageProps): VNode {
+  const listing = useListing(props, ['unsent']);
+  const sending = useCall<Report>('send-all');
+  async function sendAll(): Promise<void> {
+    await sending.run();
+    listing.refresh();
+    props.onChange();
   }
+  const button = (
+    <button type="button" class="primary" disabled={sending.busy || !listing.result?.total} onClick={sendAll}>
+      Send all
+    </button>
+  );
+  const count = props.overview.pending?.unsent;
+  return (
+    <List
+      {...props}
+      title="Outbox"
+      order="the oldest first"
+      none="No committed message was unsent"
+      {...{ listing, button, count }}
+    >
+      <Running call={sending} verb="Sent" />
+      {!sending.busy && !sending.error && <Remarks remarks={sending.result?.remarks ?? []} />}
+    </List>
+  );
+}
 
-  const items = listing.result?.items.filter(({ state }) => (state !== 'unsent') === half);
+export function ScheduledPage(props: PageProps): VNode {
+  const listing = useListing(props, ['scheduled']);
+  const count = props.overview.pending?.scheduled;
+  return (
+    <List
+      {...props}
+      title="Scheduled"
+      order="the next first"
+      none="No timer was waiting in the store"
+      {...{ listing, count }}
+    />
+  );
+}
+
+export function HalfPage(props: PageProps): VNode {
+  const listing = useListing(props, ['parked', 'prepared']);
+  const { pending } = props.overview;
+  const count = pending && pending.parked + pending.prepared;
+  return (
+    <List
+      {...props}
+      title="Half messages"
+      order="the parked and the oldest first"
+      none="No half message needed a decision"
+      {...{ listing, count }}
+    />
+  );
+}
+
+/** A card stays where it is after its action, so that a second click cannot land on the next one. */
+function List({ title, listing, count, order, none, button, children, onChange }: ListProps): VNode {
+  const { result } = listing;
+  const isAllRead = result?.remarks.length === 0 && !listing.error;
+  // With no card to lose, the list may as well follow the count.
+  useEffect(() => void (count && result?.total === 0 && listing.refresh()), [count]);
   return (
     <>
       <header class="title">
-        <h1>{half ? 'Half messages' : 'Outbox'}</h1>
-        <button type="button" onClick={refresh}>
-          Refresh
-        </button>
+        <h1>{title}</h1>
+        {button}
       </header>
-      <Working on={listing} verb="Reading" />
+      {children}
+      {listing.busy ? (
+        <Working verb="Reading" />
+      ) : (
+        <div class="reading">
+          {result && (
+            <small>
+              Read {number(result.total)} at <Time of={result.readAt} /> UTC, {order}
+            </small>
+          )}
+          <button type="button" onClick={listing.refresh}>
+            Read again
+          </button>
+        </div>
+      )}
       <CallError of={listing} />
-      <CallError of={repair} />
-      {repair.result && !repair.busy && <output class="remark good">{repair.result}</output>}
-      <Remarks remarks={listing.result?.remarks ?? []} />
-      {items?.length === 0 && (
-        <Empty title="Nothing waits">
-          {half ? 'No half message needs a decision.' : 'No committed message is unsent.'}
+      <Remarks remarks={result?.remarks ?? []} />
+      {result?.total === 0 && isAllRead && (
+        <Empty title="Nothing waits" isAllClear>
+          {none} at {clock(result.readAt)} UTC.
         </Empty>
       )}
-      {items?.map((pending) => (
-        <article key={pending.table + pending.pk} class="card pending">
-          <header>
-            <h2>{pending.state === 'unsent' ? pending.pk : pending.id}</h2>
-            <span class={`pill ${pending.state === 'prepared' ? '' : 'warning'}`}>{pending.state}</span>
-            <small class="origin">
-              {pending.owner} · <Ago time={pending.createdAt} /> ·{' '}
-              {pending.state === 'unsent' ? counted(pending.sweeps, 'sweep') : counted(pending.checks, 'check')}
-            </small>
-            {pending.state !== 'unsent' ? (
-              (['rollback', 'commit'] as const).map((action) => (
-                <button
-                  key={action}
-                  type="button"
-                  disabled={repair.busy}
-                  onClick={() => setAsking({ pending, action })}
-                >
-                  {QUESTIONS[action][0]}…
-                </button>
-              ))
-            ) : (
-              <button type="button" disabled={repair.busy} onClick={() => act(pending, 'retry')}>
-                Send now
-              </button>
-            )}
-          </header>
-          {pending.state === 'unsent' && pending.lastError && <p class="remark danger">{pending.lastError}</p>}
-          {pending.messages.map(({ destination, body }, index) => (
-            <pre key={index}>
-              <b>→ {destination}</b> {body}
-            </pre>
-          ))}
-        </article>
+      {result?.items.map((pending) => (
+        <PendingCard key={`${result.readAt} ${pending.table} ${pending.pk}`} pending={pending} onChange={onChange} />
       ))}
-      {asking && (
-        <Dialog
-          kind="modal"
-          title={`${QUESTIONS[asking.action][0]} ${asking.pending.id}?`}
-          onClose={() => setAsking(undefined)}
-        >
-          <p>{QUESTIONS[asking.action][1]}</p>
-          <div class="actions">
-            <button type="button" class="primary" onClick={() => act(asking.pending, asking.action)}>
-              {QUESTIONS[asking.action][0]}
-            </button>
-          </div>
-        </Dialog>
-      )}
+      {result && <Pager of={result} />}
     </>
   );
 }

@@ -4,6 +4,7 @@ import type { StepSummary } from '../../../store/progress.js';
 import { canBeSettled, stateText } from '../../operations/steps.js';
 import { useCall } from './api.js';
 import { CallError } from './parts.js';
+import { Text } from './text.js';
 
 interface Props {
   readonly steps: readonly StepSummary[];
@@ -32,7 +33,10 @@ export function Steps({ steps, place, onSettled }: Props): VNode | null {
         {steps.map((step) => (
           <li key={step.name}>
             <code>
-              {step.kind} <b>{step.name}</b>
+              <Text of={step.kind} />{' '}
+              <b>
+                <Text of={step.name} />
+              </b>
             </code>
             <span class={`pill ${step.state === 'done' ? 'good' : 'warning'}`}>{stateText(step)}</span>
             {place && canBeSettled(step) && call !== step.name && (
@@ -55,8 +59,10 @@ function Settle(props: { call: string; busy: boolean; onSettle: (result: string 
   const [result, setResult] = useState('');
   return (
     <>
-      <p>Ask the other side whether {call} was made. If you say that it was not, the next run makes it.</p>
-      <label class="body">
+      <p>
+        Ask the other side whether <Text of={call} /> was made. If you say that it was not, the next run makes it.
+      </p>
+      <label class="stack">
         Its result, as JSON
         <textarea spellcheck={false} value={result} onInput={({ currentTarget }) => setResult(currentTarget.value)} />
       </label>

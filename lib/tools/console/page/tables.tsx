@@ -1,81 +1,121 @@
 import type { VNode } from 'preact';
-import type { ListedLetter, Listing } from '../protocol.js';
+import { counted } from '../../operations/text.js';
+import type { Listing } from '../protocol.js';
 import { colourOf } from './chart.js';
-import { Ago, number } from './parts.js';
+import { number, Pager } from './parts.js';
+import { setParams } from './route.js';
+import { Text } from './text.js';
+import { Time } from './time.js';
 
-const PREVIEW_LENGTH = 200;
+const MORE_GROUPS = 100;
 
 interface Props {
   readonly listing: Listing;
   /** The id of the group that the operator has picked. */
-  readonly focus: string | undefined;
+  readonly picked: string | undefined;
 }
 
-export function Groups({ listing, focus, onFocus }: Props & { onFocus: (id: string | undefined) => void }): VNode {
+const pick = (group: string | undefined): void => setParams({ group, page: undefined });
+
+export function Groups({ listing, picked }: Props): VNode {
+  const { groups, groupCount, total } = listing;
+  const unlisted = total - groups.reduce((sum, { count }) => sum + count, 0);
   return (
     <section class="card" aria-label="Failure groups">
       <header>
         <h2>Why they failed</h2>
-        <small>pick a group to narrow the list and the redrive</small>
+        <small>pick a group to narrow the list and the actions</small>
       </header>
       <div class="rows groups">
-        {listing.groups.map(({ id, reason, pattern, example, count, firstSeen, lastSeen }) => (
+        {groups.map(({ id, reason, text, values, count, firstSeen, lastSeen }) => (
           <button
             key={id}
             type="button"
             class={colourOf(listing, id)}
-            aria-pressed={id === focus}
-            onClick={() => onFocus(id === focus ? undefined : id)}
+            aria-pressed={id === picked}
+            onClick={() => pick(id === picked ? undefined : id)}
+            onKeyDown={moveFocus}
           >
-            <span class="reason">{reason}</span>
-            <span title={example.error}>{count === 1 ? example.error : pattern}</span>
-            <small>
-              <Ago time={firstSeen} /> – <Ago time={lastSeen} />
+            <span class="reason">
+              <Text of={reason} />
+            </span>
+            <span class="text">
+              <Text of={text} />{' '}
+              <small>
+                <Text of={values} />
+              </small>
+            </span>
+            <small class="when">
+              <Time of={firstSeen} /> – <Time of={lastSeen} />
             </small>
             <span class="share">
-              <span class="fill" style={{ width: `${(100 * count) / listing.total}%` }} />
+              <span class="fill" style={{ width: `${(100 * count) / total}%` }} />
             </span>
             <b>{number(count)}</b>
           </button>
         ))}
       </div>
+      {unlisted > 0 && (
+        <div class="pager">
+          <small>
+            and {number(unlisted)} in {counted(groupCount - groups.length, 'smaller group')}
+          </small>
+          <button type="button" onClick={() => setParams({ groups: groups.length + MORE_GROUPS })}>
+            Show more groups
+          </button>
+        </div>
+      )}
     </section>
   );
 }
 
-export function Letters({ listing, focus, onOpen }: Props & { onOpen: (letter: ListedLetter) => void }): VNode {
-  const letters = listing.letters.filter(({ group }) => focus === undefined || group === focus);
-  const total = listing.groups.find(({ id }) => id === focus)?.count ?? listing.total;
+export function Letters({ listing, picked }: Props): VNode {
+  const { letters } = listing;
   return (
     <section class="card" aria-label="Messages">
       <header>
         <h2>Messages</h2>
-        <small>
-          {letters.length < total
-            ? `${number(letters.length)} of ${number(total)}; search finds the rest`
-            : 'newest first'}
-        </small>
+        <small>{picked ? `${number(letters.total)} in the picked group, newest first` : 'newest first'}</small>
+        {picked && (
+          <div class="ranges">
+            <button type="button" onClick={() => pick(undefined)}>
+              All groups
+            </button>
+          </div>
+        )}
       </header>
       <div class="rows letters">
-        {letters.map((letter) => (
-          <button key={letter.id} type="button" class={colourOf(listing, letter.group)} onClick={() => onOpen(letter)}>
-            <span class="reason">{letter.reason}</span>
-            <code class="key">{letter.failure?.key ?? letter.id}</code>
-            <code>{letter.body.slice(0, PREVIEW_LENGTH)}</code>
-            <small>
-              <Ago time={letter.sentAt} />
+        {letters.items.map(({ id, group, reason, key, preview, sentAt }) => (
+          <button
+            key={id}
+            type="button"
+            class={colourOf(listing, group)}
+            onClick={() => setParams({ open: id })}
+            onKeyDown={moveFocus}
+          >
+            <span class="reason">
+              <Text of={reason} />
+            </span>
+            <code class="key">
+              <Text of={key ?? id} />
+            </code>
+            <code class="preview">
+              <Text of={preview} />
+            </code>
+            <small class="when">
+              <Time of={sentAt} />
             </small>
           </button>
         ))}
       </div>
+      <Pager of={letters} />
     </section>
   );
 }
 
 /** Up and down move through a list's rows, as Tab does. */
-export function moveFocus(event: KeyboardEvent): void {
-  const row = document.activeElement;
-  if (!row?.parentElement?.classList.contains('rows')) return;
+function moveFocus(event: KeyboardEvent): void {
+  const row = event.currentTarget as HTMLElement;
   const next = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling }[event.key];
   if (!(next instanceof HTMLElement)) return;
   event.preventDefault();

@@ -2,8 +2,9 @@ import { ServiceError } from '../errors.js';
 import { ACCOUNT, arnOf } from '../identity.js';
 import type { Wire } from '../types.js';
 import type { Operations, World } from '../world.js';
-import { catchUp, countMessages, emptyQueue, type Queue } from './queue.js';
+import { catchUp, emptyQueue, type Queue } from './queue.js';
 import { integerIn, invalidValue, MAX_MESSAGE_BYTES, missing } from './rules.js';
+import { makeUntidy, reportedCounts } from './untidy.js';
 
 type Attributes = Record<string, string>;
 
@@ -97,6 +98,8 @@ function listUrls(
   return { urls, NextToken: input.MaxResults && names.length > limit ? names[limit - 1] : undefined };
 }
 
+const MOST_IN_FLIGHT = 120_000;
+
 export const queueOperations: Operations = {
   CreateQueue(world, { QueueName: name = '', Attributes = {} }) {
     const fifo = String(Attributes.FifoQueue) === 'true';
@@ -133,6 +136,18 @@ export const queueOperations: Operations = {
     return {};
   },
 
+  /** Our own, and no part of SQS. */
+  MakeUntidy(world, { QueueUrl, Seed, InFlightLimit = MOST_IN_FLIGHT }) {
+    const seed = integerIn('Seed', Seed, 0, Number.MAX_SAFE_INTEGER);
+    makeUntidy(
+      findQueue(world, QueueUrl),
+      seed,
+      integerIn('InFlightLimit', InFlightLimit, 1, MOST_IN_FLIGHT),
+      world.clock.now(),
+    );
+    return {};
+  },
+
   PurgeQueue(world, { QueueUrl }) {
     const queue = findQueue(world, QueueUrl);
     Object.assign(queue, emptyQueue(queue));
@@ -156,7 +171,7 @@ export const queueOperations: Operations = {
 
   GetQueueAttributes(world, { QueueUrl, AttributeNames = [] }) {
     const queue = findQueue(world, QueueUrl);
-    const { visible, inFlight, delayed } = countMessages(queue);
+    const { visible, inFlight, delayed } = reportedCounts(queue, world.clock.now());
     const all: Attributes = {
       LastModifiedTimestamp: String(queue.attributes.CreatedTimestamp),
       ...queue.attributes,

@@ -23,6 +23,24 @@ export interface Queue {
   delayed: number;
   groupTails: Map<string | undefined, number>;
   accepted: Map<string, { expiresAt: number; reply: Wire }>;
+  untidy?: Untidy;
+}
+
+export interface Counts {
+  visible: number;
+  inFlight: number;
+  delayed: number;
+}
+
+/** The state of a queue's untidy mode. */
+interface Untidy {
+  seed: number;
+  rolls: number;
+  inFlightLimit: number;
+  emptyInARow: number;
+  /** What `GetQueueAttributes` says, and until when. */
+  counts: Counts;
+  countsEndAt: number;
 }
 
 export function emptyQueue(identity: Pick<Queue, 'name' | 'arn' | 'fifo' | 'attributes' | 'accepted'>): Queue {
@@ -90,7 +108,7 @@ export function nextVisibleAt(queue: Queue, now: number): number | undefined {
   return lowest(queue.visibleHeads) === undefined ? messageAt(queue, lowest(queue.hiddenHeads))?.visibleAt : now;
 }
 
-export function countMessages(queue: Queue): { visible: number; inFlight: number; delayed: number } {
+export function countMessages(queue: Queue): Counts {
   const hidden = queue.hidden.entries.length;
   return { visible: queue.messages.size - hidden, inFlight: hidden - queue.delayed, delayed: queue.delayed };
 }

@@ -6,6 +6,7 @@ import { describeMessage, type Message } from './message.js';
 import { append, discard, isHidden, messageAt, nextVisibleAt, type Queue, update } from './queue.js';
 import { findQueue, queueAt, redrivePolicyOf } from './queue-operations.js';
 import { checkBatch, integerIn, invalidValue, missing, runBatch } from './rules.js';
+import { anyHead, batchSize, comesAgain, isFalselyEmpty, roomInFlight } from './untidy.js';
 
 const MAX_VISIBILITY_SECONDS = 43_200;
 
@@ -17,14 +18,21 @@ export const receiveOperations: Operations = {
       integerIn(name, input[name] ?? Number(fallback), min, max);
     const limit = setting('MaxNumberOfMessages', 1, 1, 10);
     const visibilitySeconds = setting('VisibilityTimeout', attributes.VisibilityTimeout, 0, MAX_VISIBILITY_SECONDS);
-    const deadline = clock.now() + setting('WaitTimeSeconds', attributes.ReceiveMessageWaitTimeSeconds, 0, 20) * 1000;
+    const waitSeconds = setting('WaitTimeSeconds', attributes.ReceiveMessageWaitTimeSeconds, 0, 20);
+    const deadline = clock.now() + waitSeconds * 1000;
 
     while (!signal?.aborted) {
       const queue = findQueue(world, input.QueueUrl);
+      const isFull = roomInFlight(queue) <= 0;
+      if (isFull && waitSeconds === 0 && !queue.fifo) {
+        throw new ServiceError('OverLimit', 'The queue has as many messages in flight as it may.', { status: 403 });
+      }
+      if (isFalselyEmpty(queue, waitSeconds > 0)) break;
       const messages = take(world, queue, { limit, visibilitySeconds });
       if (messages.length > 0) return { Messages: messages.map((message) => present(queue, message, input)) };
       if (clock.now() >= deadline || clock.stopped) break;
-      await clock.sleepUntil(Math.min(deadline, nextVisibleAt(queue, clock.now()) ?? deadline), queue.name, signal);
+      const visibleAt = isFull ? undefined : nextVisibleAt(queue, clock.now());
+      await clock.sleepUntil(Math.min(deadline, visibleAt ?? deadline), queue.name, signal);
     }
     return {};
   },
@@ -57,8 +65,11 @@ export function take(world: World, queue: Queue, { limit, visibilitySeconds, fit
   const deadLetterQueue = policy && queueAt(world, policy.deadLetterTargetArn);
   const taken: Message[] = [];
   let follower: Message | undefined;
-  while (taken.length < limit) {
-    const message = follower && !isHidden(queue, follower) ? follower : messageAt(queue, lowest(queue.visibleHeads));
+  for (const size = batchSize(queue, limit); taken.length < size; ) {
+    const message =
+      follower && !isHidden(queue, follower)
+        ? follower
+        : messageAt(queue, anyHead(queue) ?? lowest(queue.visibleHeads));
     if (!message) break;
     follower = messageAt(queue, message.next);
     if (deadLetterQueue && message.receiveCount >= policy.maxReceiveCount) {
@@ -71,7 +82,9 @@ export function take(world: World, queue: Queue, { limit, visibilitySeconds, fit
     update(queue, message, { ...receive, receivedAt: now, visibleAt: Infinity }, now);
     taken.push(message);
   }
-  for (const message of taken) update(queue, message, { visibleAt: now + visibilitySeconds * 1000 }, now);
+  for (const message of taken) {
+    update(queue, message, { visibleAt: comesAgain(queue) ? now : now + visibilitySeconds * 1000 }, now);
+  }
   return taken;
 }
 
@@ -136,7 +149,9 @@ function redeem(queue: Queue, handle: string | undefined): { message: Message | 
 export function deleteByHandle(world: World, queue: Queue, handle: string): boolean {
   const { message, isLatest } = redeem(queue, handle);
   if (!message || !isLatest) return false;
-  discard(queue, message, world.clock.now());
+  const now = world.clock.now();
+  if (comesAgain(queue)) update(queue, message, { visibleAt: now }, now);
+  else discard(queue, message, now);
   if (queue.fifo) world.clock.wake(queue.name);
   return true;
 }

@@ -55,6 +55,8 @@ function memberOf(received: Received, letter: DeadLetter): Member {
 class WholeGroupScan {
   readonly #groups = new Map<string | undefined, Group>();
   readonly #unfinished = new Set<Group>();
+  /** The groups that are taken for whole on the word of one receive, and of SQS's count. */
+  readonly #presumed = new Set<Group>();
   readonly #late = new Set<string>();
   readonly #blocked = new Map<string | undefined, string>();
   readonly #found: string[] = [];
@@ -78,7 +80,7 @@ class WholeGroupScan {
       for (const letter of received.letters) this.#note(received, letter);
     };
     const look = await scan(access, dlq, {}, { signal, onProgress, visit: note });
-    const hasFoundAll = this.#chooseGroups(look.unseen === 0);
+    const hasFoundAll = this.#chooseGroups(look.read === dlq.depth);
     const { undeleted } = await scan(
       access,
       dlq,
@@ -87,7 +89,7 @@ class WholeGroupScan {
         signal,
         onProgress: () => onProgress?.(this.#found.length, Math.max(dlq.depth, this.#found.length)),
         isLate: (letter) => this.#isOfLateGroup(letter),
-        isDone: () => this.#unfinished.size === 0 && (hasFoundAll || look.unseen === 0),
+        isDone: () => this.#unfinished.size === 0 && (hasFoundAll || look.read === dlq.depth),
         visit: (received) => this.#visit(received),
       },
     );
@@ -143,6 +145,7 @@ class WholeGroupScan {
       if (mustBeRead) this.#open(groupId);
       else group.markWhole();
       if (mustBeRead || group.isFinished) this.#unfinished.delete(group);
+      else this.#presumed.add(group);
     }
     return hasFoundAll;
   }
@@ -189,7 +192,7 @@ class WholeGroupScan {
   }
 
   #turnsAmong(received: Received, visible: readonly DeadLetter[]): DeadLetter[] {
-    const group = this.#groupOf(visible[0] as DeadLetter);
+    const group = this.#confirmedGroupOf(visible);
     if (!this.#unfinished.has(group)) {
       // A group that was of no interest may go on behind its first ten.
       for (const { id, sentAt } of visible)
@@ -204,6 +207,16 @@ class WholeGroupScan {
     const turns = group.takeTurns(visible);
     if (group.isFinished || group.isStuck(group.entries.length + this.#late.size)) this.#unfinished.delete(group);
     return turns;
+  }
+
+  /** A receive may bring fewer than there are, and the count may lag. So a second look must agree with the first. */
+  #confirmedGroupOf(visible: readonly DeadLetter[]): Group {
+    const [first] = visible as [DeadLetter];
+    const group = this.#groupOf(first);
+    const isSame = visible.length === group.entries.length && visible.every(({ id }) => group.has(id));
+    if (!this.#presumed.delete(group) || isSame) return group;
+    this.#unfinished.delete(group);
+    return this.#open(first.groupId);
   }
 
   #withItsTime(letter: DeadLetter): DeadLetter {

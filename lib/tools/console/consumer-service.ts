@@ -1,0 +1,139 @@
+import type { LimitFunction } from 'p-limit';
+import { isFifo } from '../../message/limits.js';
+import type { Pointer } from '../../message/payloads.js';
+import type { DlqAccess } from '../operations/access.js';
+import { settle, settlementOf } from '../operations/calls.js';
+import { commitOf, type KeyClaim, placeOf } from '../operations/committed.js';
+import { factsOf } from '../operations/facts.js';
+import { type Outage, outageOf } from '../operations/outage.js';
+import { pointerOf, readPayload } from '../operations/payload.js';
+import { OperationError, withRemedy } from '../operations/problems.js';
+import { readQueue } from '../operations/queue.js';
+import type { Sent } from '../operations/redrive.js';
+import type { ScanOptions } from '../operations/scan.js';
+import type { Remark } from '../operations/tally.js';
+import { type Fate, Trail } from '../operations/trail.js';
+import { ACTIONS } from './actions.js';
+import { Gauge } from './gauge.js';
+import { listLetters } from './listing.js';
+import type {
+  ActionRequest,
+  CommitReply,
+  ConsumerStatus,
+  Listing,
+  ListingRequest,
+  OpenedLetter,
+  Report,
+} from './protocol.js';
+import { Reading } from './reading.js';
+import { REMEDIES } from './remedies.js';
+
+/** The reason with which a call is aborted when its page has gone. */
+export const PAGE_GONE = new Error('The page has gone.');
+
+/** What the page can do with one consumer and its DLQ. */
+export class ConsumerService {
+  readonly #gauges: readonly [Gauge<number>, Gauge<number | undefined>, Gauge<Outage | undefined>];
+  readonly #stopping = new AbortController();
+  #reading: Reading | undefined;
+  #followed: { readonly id: string; readonly trail: Trail } | undefined;
+  #unheard: readonly Remark[] | undefined;
+
+  /** All that scans a DLQ goes through `inTurn`, since two scans would hide its messages from each other. */
+  constructor(
+    private readonly access: DlqAccess,
+    private readonly inTurn: LimitFunction,
+    private readonly directory: string,
+  ) {
+    const { deadLetterQueueUrl, queueUrl } = access.consumer;
+    const depthOf = async (url: string): Promise<number> => (await readQueue(access.sqs, url)).depth;
+    this.#gauges = [
+      new Gauge('The DLQ', () => depthOf(deadLetterQueueUrl)),
+      new Gauge('The source queue', async () => (queueUrl ? depthOf(queueUrl) : undefined)),
+      new Gauge('The store, which tells of an outage,', () => outageOf(access)),
+    ];
+  }
+
+  async status(): Promise<ConsumerStatus> {
+    const { name, deadLetterQueueUrl } = this.access.consumer;
+    const [dlq, source, health] = this.#gauges;
+    const [dead, queued, outage] = await Promise.all([dlq.read(), source.read(), health.read()]);
+    const problems = [dead, queued, outage].flatMap(({ problem }) => problem ?? []);
+    const figures = { dead: dead.value, queued: queued.value, outage: outage.value };
+    return { name, fifo: isFifo(deadLetterQueueUrl), ...figures, problems: problems.length > 0 ? problems : undefined };
+  }
+
+  /** Starts to read the DLQ afresh, unless that is under way. */
+  read(wholeGroups = false): Reading {
+    const last = this.#reading;
+    if (last && !last.status.isOver && (last.status.wholeGroups || !wholeGroups)) return last;
+    const reading = new Reading(wholeGroups);
+    this.#reading = reading;
+    void this.inTurn(async () => {
+      await last?.close();
+      await reading.run(this.access, this.#stopping.signal);
+    });
+    return reading;
+  }
+
+  async letters(request: ListingRequest): Promise<Listing> {
+    return { ...(await listLetters(this.#reading ?? this.read(), request)), unheard: this.#unheard };
+  }
+
+  /** Null if it is not among those that have been read. */
+  letter(id: string): OpenedLetter | null {
+    const letter = this.#reading?.find(id);
+    if (!letter) return null;
+    const { reason, error, body, failure } = letter;
+    return { id, reason, error, body, failure, facts: factsOf(letter), pointer: pointerOf(body) };
+  }
+
+  async commit(claim: KeyClaim): Promise<CommitReply> {
+    const { problem, ...commit } = await commitOf(this.access, claim);
+    return { ...commit, why: problem && withRemedy(problem, REMEDIES) };
+  }
+
+  settle(claim: KeyClaim, call: string, result: string | undefined): Promise<string> {
+    const place = placeOf(this.access, claim);
+    if (!place) throw new Error("The dead letter names no key in this consumer's store.");
+    return settle(place, call, settlementOf(result));
+  }
+
+  async payload(pointer: Pointer): Promise<string> {
+    const read = await readPayload(this.access, pointer);
+    if ('problem' in read) throw new OperationError(read.problem);
+    return read.text;
+  }
+
+  async act(action: keyof typeof ACTIONS, request: ActionRequest, options: ScanOptions): Promise<Report> {
+    const { access, directory } = this;
+    const isOne = request.selection.ids?.length === 1;
+    if (request.body !== undefined && !isOne) throw new Error('A new body is for one message.');
+    const follow = (sent: Sent): void => {
+      this.#followed = { id: sent.original.id, trail: new Trail(access, sent) };
+    };
+    const onSent = isOne && request.to === undefined ? follow : undefined;
+    return this.inTurn(async () => {
+      const report = await ACTIONS[action](request, { ...options, access, directory, onSent });
+      const heading = { text: `The page was left during the last ${action}.`, incomplete: true };
+      if (!request.dryRun)
+        this.#unheard = options.signal?.reason === PAGE_GONE ? [heading, ...report.remarks] : undefined;
+      return report;
+    });
+  }
+
+  /** Null for a message that is not followed: it went to another queue, or another has been redriven since. */
+  async fate(id: string, { signal }: ScanOptions): Promise<Fate | null> {
+    const trail = this.#followed?.id === id && this.#followed.trail;
+    return trail ? this.inTurn(() => trail.look(signal)) : null;
+  }
+
+  /** Resolves once every message that was being read is visible again. */
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.inTurn(async () => {
+      await this.#reading?.close();
+      this.#reading = undefined;
+    });
+  }
+}

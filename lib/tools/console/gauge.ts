@@ -1,0 +1,46 @@
+import { within } from '../../support/time.js';
+import { explain } from './remedies.js';
+
+export interface Measurement<T> {
+  readonly value?: T;
+  readonly problem?: string;
+}
+
+const PATIENCE_MS = 1500;
+// A gauge that is slow to read is read less often, so that watching it takes a small part of the time.
+const REST_FACTOR = 5;
+const LONGEST_REST_MS = 300_000;
+
+/** A figure that the page keeps asking for. One that fails or hangs holds up no other. */
+export class Gauge<T> {
+  #last: Measurement<T> = {};
+  #askedAt: number | undefined;
+  #restsUntil = 0;
+
+  constructor(
+    private readonly what: string,
+    private readonly measure: () => Promise<T>,
+  ) {}
+
+  async read(): Promise<Measurement<T>> {
+    if (this.#askedAt === undefined && Date.now() >= this.#restsUntil) {
+      await within(PATIENCE_MS, () => this.#refresh()).catch(() => {});
+    }
+    const waitedMs = Date.now() - (this.#askedAt ?? Date.now());
+    if (waitedMs < 3 * PATIENCE_MS) return this.#last;
+    return { problem: `${this.what} has not answered for ${Math.round(waitedMs / 1000)} s.` };
+  }
+
+  async #refresh(): Promise<void> {
+    const askedAt = Date.now();
+    this.#askedAt = askedAt;
+    try {
+      this.#last = { value: await this.measure() };
+      const tookMs = Date.now() - askedAt;
+      if (tookMs > PATIENCE_MS) this.#restsUntil = Date.now() + Math.min(REST_FACTOR * tookMs, LONGEST_REST_MS);
+    } catch (error) {
+      this.#last = { problem: `${this.what} could not be read. ${explain(error)}` };
+    }
+    this.#askedAt = undefined;
+  }
+}

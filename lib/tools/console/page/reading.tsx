@@ -1,0 +1,123 @@
+import type { VNode } from 'preact';
+import type { Selection } from '../../operations/selection.js';
+import type { ConsumerStatus, Listing, ReadingStatus } from '../protocol.js';
+import { CallError, Empty, number, Remarks, Working } from './parts.js';
+import { setParams } from './route.js';
+import { Text } from './text.js';
+import { ago, clock, Time } from './time.js';
+
+// What the page says of a consumer, and of how much of its DLQ it has read.
+
+export function Troubles({ consumer: { outage, problems = [] } }: { consumer: ConsumerStatus }): VNode {
+  return (
+    <>
+      {outage && (
+        <p class="remark danger">
+          In an outage since <Time of={outage.since} /> UTC: several messages have failed, and none has committed. They
+          wait in their queue and use up no attempts. <Text of={outage.lastError ?? ''} />
+        </p>
+      )}
+      <Remarks remarks={problems.map((text) => ({ text, incomplete: true }))} />
+    </>
+  );
+}
+
+function hasChangedSince({ isOver, error, read, depth }: ReadingStatus, dead: number | undefined): boolean {
+  return isOver && !error && dead !== undefined && dead !== read && dead !== depth;
+}
+
+interface LineProps {
+  readonly reading: ReadingStatus | undefined;
+  /** SQS's latest count. */
+  readonly dead: number | undefined;
+  readonly onRead: (wholeGroups?: boolean) => void;
+}
+
+export function ReadingLine({ reading, dead, onRead }: LineProps): VNode {
+  if (reading && !reading.isOver) return <Working verb="Read" progress={reading} />;
+  const changed = `SQS now counts about ${number(dead)}, so the DLQ has changed since it was read.`;
+  return (
+    <>
+      <div class="reading">
+        {reading && (
+          <small>
+            Read {reading.isComplete && reading.read > 1 ? 'all ' : ''}
+            {number(reading.read)} at <Time of={reading.startedAt} /> UTC
+          </small>
+        )}
+        <button type="button" onClick={() => onRead()}>
+          Read again
+        </button>
+        {reading?.mayHide && (
+          <button
+            type="button"
+            title="Moves each long group through the DLQ. No message leaves it."
+            onClick={() => onRead(true)}
+          >
+            Read whole groups
+          </button>
+        )}
+      </div>
+      <CallError of={{ error: reading?.error && `The DLQ could not be read to its end. ${reading.error}` }} />
+      <Remarks remarks={reading?.remarks ?? []} />
+      {reading && hasChangedSince(reading, dead) && <Remarks remarks={[{ text: changed, incomplete: true }]} />}
+    </>
+  );
+}
+
+export function Nothing(props: { listing: Listing; consumer: ConsumerStatus; selection: Selection }): VNode | null {
+  const { reading } = props.listing;
+  const { match, since, until } = props.selection;
+  if (!reading.isOver) return null;
+  const isAllRead = reading.isComplete && !hasChangedSince(reading, props.consumer.dead);
+  const when = `at ${clock(reading.startedAt)} UTC`;
+  if (reading.read > 0) {
+    return (
+      <Empty title={isAllRead ? 'Nothing matches' : 'Nothing that was read matches'}>
+        <Text
+          of={`None of the ${number(reading.read)} that were read ${when} ${match ? `holds “${match}”` : 'is there'}`}
+        />
+        {since || until ? ' in the chosen time. ' : '. '}
+        <button type="button" onClick={() => setParams({ match: undefined, since: undefined, until: undefined })}>
+          Show all
+        </button>
+      </Empty>
+    );
+  }
+  return isAllRead ? (
+    <Empty title="No dead letters" isAllClear>
+      The DLQ was empty {when}.
+    </Empty>
+  ) : (
+    <Empty title="Nothing to show yet">
+      None could be read {when}, but the DLQ may not be empty. The note above says why.
+    </Empty>
+  );
+}
+
+export function Figures({ listing, queued }: { listing: Listing; queued: number | undefined }): VNode {
+  const { total, oldest = 0, newest = 0, reading } = listing;
+  const isAll = total >= reading.read;
+  const figures = [
+    [
+      isAll ? 'Dead letters' : 'Matches',
+      number(total),
+      isAll ? (reading.isComplete ? '' : 'read so far') : `of ${number(reading.read)} read`,
+    ],
+    ['Oldest', clock(oldest), ago(oldest)],
+    ['Newest', clock(newest), ago(newest)],
+    ['In the source queue', number(queued), ''],
+  ];
+  return (
+    <dl class="card figures">
+      {figures.map(([label, value, detail]) => (
+        <div key={label}>
+          <dt>{label}</dt>
+          <dd>
+            {value} <small>{detail}</small>
+          </dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

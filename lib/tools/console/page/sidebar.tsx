@@ -1,0 +1,65 @@
+import type { VNode } from 'preact';
+import type { ConsumerStatus, Overview } from '../protocol.js';
+import { number } from './parts.js';
+import { hashOf, type Route } from './route.js';
+
+interface Entry {
+  readonly to: Route;
+  readonly title: string;
+  readonly detail: string;
+  readonly count: number | undefined;
+  /** Whether a count above zero is no cause for alarm. */
+  readonly isCalm?: boolean;
+}
+
+function detailOf({ fifo, queued, outage, problems }: ConsumerStatus): string {
+  const parts = [outage && 'in an outage', fifo && 'FIFO', queued !== undefined && `${number(queued)} queued`];
+  return [...parts, problems && 'not all could be read'].filter(Boolean).join(' · ');
+}
+
+export function Sidebar({ overview, route }: { overview: Overview | undefined; route: Route }): VNode {
+  const { consumers = [], pending, where } = overview ?? {};
+  const sections: Record<string, Entry[]> = {
+    'Dead letters': consumers.map((status) => ({
+      to: { page: 'consumer', name: status.name },
+      title: status.name,
+      detail: detailOf(status),
+      count: status.dead,
+    })),
+    Store: [
+      { to: { page: 'outbox' }, title: 'Outbox', detail: 'unsent', count: pending?.unsent },
+      { to: { page: 'scheduled' }, title: 'Scheduled', detail: 'with timers', count: pending?.scheduled, isCalm: true },
+      { to: { page: 'half' }, title: 'Half messages', detail: 'parked', count: pending?.parked },
+    ],
+  };
+  return (
+    <nav aria-label="Queues and stores">
+      <div class="brand">
+        <img src="/icon.svg" alt="" />
+        sqs-once
+      </div>
+      {Object.entries(sections).map(([heading, entries]) => (
+        <section key={heading}>
+          <h2>{heading}</h2>
+          {entries.map(({ to, title, detail, count, isCalm }) => (
+            <a
+              key={title}
+              href={hashOf(to)}
+              aria-current={to.page === route.page && to.name === route.name ? 'page' : undefined}
+            >
+              <span>
+                {title}
+                <small>{detail}</small>
+              </span>
+              <b class={count && !isCalm ? 'count alarm' : 'count'}>{number(count)}</b>
+            </a>
+          ))}
+        </section>
+      ))}
+      <footer>
+        <p>{where}</p>
+        <p>Times are in UTC</p>
+      </footer>
+    </nav>
+  );
+}

@@ -1,0 +1,93 @@
+import type { Outbox } from '../../outbox/dispatch.js';
+import { census, type Waiting } from '../operations/census.js';
+import { type Decision, decideHalf } from '../operations/half.js';
+import { retryAll, retryItem } from '../operations/outbox.js';
+import { type Pending, readDue, toPending } from '../operations/pending.js';
+import type { ScanOptions } from '../operations/scan.js';
+import type { Remark } from '../operations/tally.js';
+import { counted } from '../operations/text.js';
+import { endRemark } from './actions.js';
+import { Gauge } from './gauge.js';
+import { pageOf } from './listing.js';
+import type { Overview, PendingListing, Report } from './protocol.js';
+import { explain } from './remedies.js';
+
+const MOST_REMARKS = 10;
+const RETRY_TEXT = { sent: 'Sent.', scheduled: 'Only its timers are left.', gone: 'It had been sent meanwhile.' };
+
+/** What the page can do with the messages that wait in the stores. */
+export class StoreService {
+  readonly #counts = new Gauge('The store', async () => {
+    const counts = { unsent: 0, scheduled: 0, prepared: 0, parked: 0 };
+    for (const { store } of this.outboxes) for (const { state } of await census(store, () => {})) counts[state]++;
+    return counts;
+  });
+
+  constructor(private readonly outboxes: readonly Outbox[]) {}
+
+  async counts(): Promise<Overview['pending']> {
+    return (await this.#counts.read()).value;
+  }
+
+  /** In the order of `states`, and within each the oldest or the next first. */
+  async pending(states: readonly string[], page: number): Promise<PendingListing> {
+    const readAt = Date.now();
+    const remarks: Remark[] = [];
+    const note = (error: unknown): void => void remarks.push({ text: explain(error), incomplete: true });
+    const perStore = this.outboxes.map(({ store }) =>
+      census(store, note).catch((error): Waiting[] => {
+        remarks.push({ text: `${store.tableName} could not be read. ${explain(error)}`, incomplete: true });
+        return [];
+      }),
+    );
+    const wanted = (await Promise.all(perStore)).flat().filter(({ state }) => states.includes(state));
+    wanted.sort((a, b) => states.indexOf(a.state) - states.indexOf(b.state) || a.time - b.time);
+    const shown = pageOf(wanted, page);
+
+    const items: Pending[] = [];
+    for (const { store } of this.outboxes) {
+      const pks = shown.items.flatMap(({ table, pk }) => (table === store.tableName ? pk : []));
+      items.push(...(await readDue(store, pks, note)).flatMap((item) => toPending(store, item)));
+    }
+    const inOrder = shown.items.flatMap(({ table, pk, state }) =>
+      items.filter((item) => item.table === table && item.pk === pk && item.state === state),
+    );
+    return { ...shown, items: inOrder, readAt, remarks: remarks.slice(0, MOST_REMARKS) };
+  }
+
+  async repair(table: string, pk: string, action: 'retry' | Decision): Promise<string> {
+    const outbox = this.outboxes.find(({ store }) => store.tableName === table);
+    if (!outbox) throw new Error(`This console was not started with the store ${table}.`);
+    return action === 'retry' ? RETRY_TEXT[await retryItem([outbox], pk)] : decideHalf(outbox, pk, action);
+  }
+
+  async sendAll({ signal, onProgress }: ScanOptions): Promise<Report> {
+    let count = 0;
+    const failures = new Map<string, number>();
+    function onFailure(_pk: string, error: Error): void {
+      const text = explain(error);
+      const why = failures.size < MOST_REMARKS || failures.has(text) ? text : 'They failed in other ways.';
+      failures.set(why, (failures.get(why) ?? 0) + 1);
+    }
+    const end = await retryAll(this.outboxes, {
+      signal,
+      onFailure,
+      onUnreadable: (error) => onFailure('', error),
+      onProgress(sent, unsent) {
+        count = sent;
+        onProgress?.(sent, unsent);
+      },
+    }).then(
+      () => [],
+      (error) => [endRemark(error, signal)],
+    );
+    const unsent = [...failures].map(([why, records]) => ({
+      text: `${counted(records, 'record')} not sent. ${why}`,
+      incomplete: true,
+    }));
+    return {
+      count,
+      remarks: [{ text: `Sent the messages of ${counted(count, 'record')}.`, incomplete: false }, ...unsent, ...end],
+    };
+  }
+}

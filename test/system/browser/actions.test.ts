@@ -1,0 +1,169 @@
+import { readdirSync } from 'node:fs';
+import { createProducer } from 'sqs-once';
+import { describe, expect, test } from 'vitest';
+import { createShop, quiet, range } from '../../tools/operations/fixture.js';
+import { open, PATIENTLY } from './page.js';
+
+function savedBodies(shop, kind) {
+  const name = readdirSync(shop.directory).find((file) => file.startsWith(kind));
+  return shop
+    .read(name)
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(JSON.parse(line).body));
+}
+
+describe('the page can do all that the commands can', () => {
+  test('export a group, and discard it with its copy saved', async (context) => {
+    const shop = await createShop(context);
+    const junk = range(3).map((id) => ({ id, error: 'Junk' }));
+    await shop.deadLetter([...junk, { id: 'good' }]);
+    const { page, button, see } = await open(context, shop);
+    await button(/^PermanentError Junk/).click();
+    await see('3 in the picked group');
+    await button('Export…').click();
+    await button('Export 3 messages').click();
+    await see(/Saved 3 dead letters to .*exported-/);
+    expect(savedBodies(shop, 'exported')).toEqual(junk);
+    await page.keyboard.press('Escape');
+
+    await see('Read all 4');
+    await button('Discard…').click();
+    await button('Discard 3 messages').click();
+    await see('Deleted 3 from the DLQ.');
+    expect(savedBodies(shop, 'discarded')).toEqual(junk);
+    expect(shop.ids(shop.dlqUrl)).toEqual(['good']);
+  });
+
+  test('count what is unsent, send one for a double click, and send all but the timers', async (context) => {
+    const shop = await createShop(context);
+    const { dynamodb, sqs, queueUrl } = shop;
+    const destinations = { payments: { queueUrl } };
+    const producer = createProducer({
+      name: 'checkout',
+      tableName: 'store',
+      destinations,
+      dynamodb,
+      sqs,
+      logger: quiet,
+    });
+    const { page, button, see } = await open(context, shop);
+    const mend = shop.refuseSends('p-');
+    for (const n of range(55)) await producer.transaction(`o-${n}`, (tx) => tx.publish('payments', { id: `p-${n}` }));
+    const at = new Date(Date.now() + 86_400_000);
+    await producer.transaction('timer', (tx) => tx.publish('payments', { id: 'later' }, { at }));
+    await page.getByRole('link', { name: /Outbox.*55/ }).click();
+
+    const cards = page.getByRole('article');
+    await cards.nth(11).getByRole('button', { name: 'Send now' }).click();
+    await cards.nth(11).getByText('That failed just now').waitFor();
+    mend();
+    await cards.first().getByRole('button', { name: 'Send now' }).dblclick();
+    await see('Sent.');
+    expect(shop.ids()).toEqual(['p-0']);
+
+    await button('Send all').click();
+    await see('Sent the messages of 54 records.');
+    expect(shop.ids().sort()).toEqual(
+      range(55)
+        .map((n) => `p-${n}`)
+        .sort(),
+    );
+    await page.getByRole('link', { name: /Scheduled.*1/ }).click();
+    await see('producer#checkout#timer');
+    expect(await button('Send now').count()).toBe(0);
+  });
+});
+
+test('a FIFO group goes back in its original order after a trial that failed', async (context) => {
+  const shop = await createShop(context, { fifo: true });
+  const ids = range(13).map((n) => `p-${n}`);
+  await shop.deadLetter(ids.map((id) => ({ id })));
+  const { page, button, see, redriveOne } = await open(context, shop);
+  await button(/"p-0"/).click();
+  await redriveOne();
+  await see('1 moved');
+  await shop.deadLetter([]);
+  await page.keyboard.press('Escape');
+  await see('About 3 more are hidden');
+  await button('Redrive all').click();
+  await button('Redrive 10 messages and the hidden ones').click();
+  await see('13 moved');
+  expect(shop.ids()).toEqual(ids);
+});
+
+describe('an action reports its own end', () => {
+  test('Escape, Back and a reload ask first, and Stop says how many moved', async (context) => {
+    const shop = await createShop(context);
+    await shop.deadLetter(range(5).map((n) => ({ id: n })));
+    const { page, button, see, search } = await open(context, shop);
+    await search('ledger');
+    await button('Redrive the matches').click();
+    await page.getByText('Options').click();
+    await page.getByLabel('Messages a second').fill('0.01');
+    await button('Redrive 5 messages').click();
+    await see('Moved 1 of 5');
+
+    for (const leave of [
+      () => page.keyboard.press('Escape'),
+      () => page.keyboard.press('Escape'),
+      () => page.goBack(),
+    ]) {
+      await leave();
+      await see('This is still running');
+      await button('Go on').click();
+    }
+    const asked = page.waitForEvent('dialog');
+    await page.evaluate('setTimeout(() => location.reload())');
+    await (await asked).dismiss();
+    expect(page.url()).toContain('match=ledger');
+
+    await button('Stop').click();
+    await see('1 moved to payments.');
+    await see('Stopped before the end.');
+    expect(shop.hidden()).toBe(0);
+    expect(shop.ids(shop.dlqUrl)).toEqual([1, 2, 3, 4]);
+  });
+
+  test('also to the next page, if its own was left', async (context) => {
+    const shop = await createShop(context);
+    await shop.deadLetter(range(3).map((n) => ({ id: n })));
+    const { page, button, see } = await open(context, shop);
+    await button('Redrive all').click();
+    await page.getByText('Options').click();
+    await page.getByLabel('Messages a second').fill('0.01');
+    await button('Redrive 3 messages').click();
+    await see('Moved 1 of 3');
+    page.on('dialog', (dialog) => dialog.accept());
+    await page.reload();
+    await see('The page was left during the last redrive.');
+    await see('1 moved to payments.');
+  });
+
+  test('an edit outlasts a refused send, and one that the consumer rejects is not called committed', async (context) => {
+    const shop = await createShop(context);
+    await shop.deadLetter([{ id: 'p' }]);
+    await shop.put(shop.queueUrl, { id: 'p', amount: 1 });
+    await shop.consume();
+    const { page, button, see, rows, editor, redriveOne } = await open(context, shop);
+    await rows.click();
+    await (await editor()).fill('{"id":"p","amount":2}');
+    const mend = shop.refuseSends('"p"');
+    await redriveOne();
+    await see('1 not moved. The send failed');
+    await expect
+      .poll(() => page.getByRole('textbox', { name: 'Body' }).inputValue(), PATIENTLY)
+      .toBe('{"id":"p","amount":2}');
+    mend();
+    await button('Try again').click();
+    await button('Redrive 1 message').click();
+    await see('Waiting for the consumer');
+    expect(savedBodies(shop, 'edited')).toEqual([{ id: 'p' }]);
+
+    await shop.consume();
+    await see(/Failed again KeyReused/);
+    expect(await page.getByRole('dialog').locator('.good').count()).toBe(0);
+    await button('Open the new dead letter').click();
+    await see('Edited at');
+  });
+});
