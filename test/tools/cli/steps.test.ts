@@ -1,6 +1,8 @@
+import middy from '@middy/core';
+import { eachMessage, transactionalSqs } from 'sqs-once';
 import { afterAll, describe, expect, test } from 'vitest';
 import { decodeResult } from '../../../lib/store/results.js';
-import { createShop, STACK } from '../operations/fixture.js';
+import { createShop, quiet, STACK } from '../operations/fixture.js';
 import { bundleCommand } from './command.js';
 
 const command = bundleCommand();
@@ -47,6 +49,34 @@ describe.concurrent('a message with steps', () => {
     expect(again.stderr).toContain('has a result already');
     const { steps } = await shop.access.store.read(store.pk);
     expect(decodeResult(steps[1].result)).toEqual({ ref: 9007199254740993n });
+  });
+
+  test('a settled call is not made again, and an edited redrive resumes after the steps that are done', async (context) => {
+    const shop = await createShop(context, { command });
+    const { consumer, dynamodb, sqs } = shop;
+    let calls = 0;
+    const pay = () => Promise.reject(new Error(`No answer to call ${++calls}`));
+    shop.handler = middy()
+      .use(
+        transactionalSqs({ ...consumer, consumer: 'payments', partialResponses: true, dynamodb, sqs, logger: quiet }),
+      )
+      .handler(
+        eachMessage({ key: ({ body }) => body.id }, async ({ body }, tx) => {
+          await tx.step('reserve', (tx) => tx.add({ TableName: 'accounts', Key: { id: 'a' }, Add: { balance: 5 } }));
+          shop.handled.push([body.note, await tx.call('bank', pay, { ifUnknown: 'dead-letter' })]);
+        }),
+      );
+    await shop.deadLetter([{ id: 'p', note: 'old' }]);
+    shop.aws.clock.advance(3_600_000);
+    const [id] = await shop.deadLetter([]);
+    expect((await shop.dlq('show', id)).stdout).toMatch(/CallOutcomeUnknown.*step reserve +done.*call bank +unknown/s);
+
+    await shop.dlq('settle', id, '--result', '"r-81"', '--yes');
+    await shop.dlq('redrive', '--all', '--yes', '--body-file', shop.file('new.json', '{"id":"p","note":"new"}'));
+    await shop.consume();
+    expect(shop.handled).toEqual([['new', 'r-81']]);
+    expect(calls).toBe(1);
+    expect(await shop.balance()).toBe(5);
   });
 
   test("a queued message's or a producer's call is settled by its key, after a question", async (context) => {
