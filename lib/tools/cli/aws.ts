@@ -29,7 +29,7 @@ export async function readStacks(options: AwsOptions, alternative: string): Prom
   const { CloudFormationClient, DescribeStacksCommand } = await import('@aws-sdk/client-cloudformation');
   const client = new CloudFormationClient(sdkConfig(clientConfigOf(options)));
   const replies = await Promise.all(
-    [...new Set(names)].map((StackName) =>
+    [...new Set(names.map(stackNameOf))].map((StackName) =>
       client.send(new DescribeStacksCommand({ StackName })).catch((error: Error) => {
         if (!error.message.includes('does not exist')) throw error;
         throw new Error(`There is no stack ${StackName}. Check the name, --region and --profile.`);
@@ -56,6 +56,11 @@ export async function readConsumer(options: AwsOptions, alternative = '--queue')
   if (only && consumers.length === 1) return only;
   if (!only) throw new Error(`That stack has no consumer. Name the stack with the consumer, or ${alternative}.`);
   throw new Error(`Choose a consumer with --consumer: ${namesOf(consumers)}.`);
+}
+
+/** CDK names the stack at the path `Prod/Shop` "Prod-Shop". */
+function stackNameOf(name: string): string {
+  return name.startsWith('arn:') ? name : name.replaceAll('/', '-');
 }
 
 function namesOf(consumers: readonly Consumer[]): string {

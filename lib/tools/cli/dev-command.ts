@@ -3,13 +3,15 @@ import { parsePort } from './arguments.js';
 
 export function devCommand(): Command {
   return new Command('dev')
-    .description('Synthesise a CDK app and run it on this machine, with no AWS account.')
-    .argument('[stack...]', 'only these stacks, and those that they depend on')
+    .description('Synthesise a CDK app and run it on this machine, with no AWS account. Changes are applied.')
+    .argument('[stack...]', 'only these stacks or stages, and the stacks that they depend on')
     .option('-a, --app <command>', 'the command that runs the app, or a cdk.out directory (default: from cdk.json)')
     .option('-c, --context <key=value>', 'a context value; repeat for several', parseContext)
+    .option('--seed <file>', 'a script to run once the stacks are up')
+    .option('--no-watch', 'do not apply changes to the files')
     .option(
       '--port <port>',
-      "the services' port; Invoke and the console take the next two (default: free ones)",
+      "the services' port; Invoke, the console and function URLs take the next ones (default: free ones)",
       parsePort,
     )
     .action(async (stacks, options) => {

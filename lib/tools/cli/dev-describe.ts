@@ -1,5 +1,5 @@
 import type { MessageOutcome } from '../../consumer/report.js';
-import { isObject, parseIfJson } from '../../message/json.js';
+import { isObject, parseIfJson, stringifyJson } from '../../message/json.js';
 import { clip, errorText } from '../../support/errors.js';
 import type { Skipped } from '../dev/deploy.js';
 import type { Dev } from '../dev/runner.js';
@@ -15,24 +15,75 @@ const COLOURS = {
   'dead-lettered': 'red',
   failed: 'red',
   AccessDenied: 'red',
+  unsupported: 'red',
+  'not reloaded': 'red',
+  reloaded: 'magenta',
+  stack: 'dim',
+  dev: 'magenta',
 } as const;
 
-/** One printable line, or none for what another line already tells. */
-export function describeEvent(event: DevEvent): string | undefined {
+const INDENT = ' '.repeat(15);
+
+/** Printable text, or none for what another line already tells. `byFunction` is for consumers that share a name. */
+export function describeEvent(event: DevEvent, { byFunction = false } = {}): string | undefined {
   switch (event.type) {
     case 'outcome':
-      return line(event.outcome.outcome, event.outcome.consumer, describeOutcome(event.outcome));
+      return line(
+        event.outcome.outcome,
+        byFunction ? event.source : event.outcome.consumer,
+        describeOutcome(event.outcome),
+      );
     case 'failed':
-      return line('failed', event.source, errorText(event.error));
+      return line('failed', event.source, errorText(event.error)) + below(framesOf(event.error.remoteStack));
     case 'denied':
       return line('AccessDenied', event.source, event.reason);
+    case 'unsupported':
+      return line('unsupported', event.source, event.reason);
     case 'log':
-      return isMetricOrOutcome(event.line) ? undefined : line('log', event.source, event.line);
+      return describeLog(event.source, event.line);
+    case 'reloaded':
+      return line('reloaded', event.source, event.text);
+    case 'broken': {
+      const [first = '', ...rest] = event.reason.split('\n');
+      const details = event.output.some((text) => text.includes('[ERROR]')) ? event.output : [...rest, ...event.output];
+      return (
+        line('not reloaded', '', first) + below([...details.filter(Boolean), 'The last good version keeps running.'])
+      );
+    }
+    case 'notice':
+      return line('dev', '', event.text);
   }
 }
 
+function describeLog(source: string, text: string): string | undefined {
+  const entry = parseIfJson(text);
+  if (!isObject(entry)) return line('log', source, text);
+  if ('_aws' in entry) return undefined;
+  const { stack, ...fields } = entry;
+  const lines = typeof stack === 'string' ? stack.split('\n') : [];
+  if (!('consumer' in entry && 'outcome' in entry && 'messageId' in entry)) {
+    return lines.length > 0
+      ? line('log', source, stringifyJson(fields) as string) + below(lines)
+      : line('log', source, text);
+  }
+  // The outcome's own line has the rest. It comes another way, so this one names its message again.
+  return lines.length > 1 ? line('stack', source, String(entry.key ?? entry.messageId)) + below(lines) : undefined;
+}
+
+/** Leaves out the error's own text. */
+function framesOf(stack = ''): string[] {
+  const lines = stack.split('\n');
+  const first = lines.findIndex((text) => /^( {4}at |Caused by: )/.test(text));
+  return first < 0 ? [] : lines.slice(first);
+}
+
+/** Indented, so that no line of it can pass for one of ours. */
+function below(lines: readonly string[]): string {
+  return lines.map((text) => `\n${INDENT}${styled('dim', printable(text.replaceAll('\t', '  ')))}`).join('');
+}
+
 function line(kind: keyof typeof COLOURS, source: string, text: string): string {
-  return `${styled(COLOURS[kind], kind.padEnd(13))}  ${printable(source).padEnd(8)}  ${printable(text)}`;
+  return `${styled(COLOURS[kind], kind.padEnd(13))}  ${source && `${printable(source).padEnd(8)}  `}${printable(text)}`;
 }
 
 function describeOutcome({ key, messageId, attempt, reason, error, delaySeconds }: MessageOutcome): string {
@@ -43,11 +94,6 @@ function describeOutcome({ key, messageId, attempt, reason, error, delaySeconds 
     error && clip(error, 500),
   ].filter(Boolean);
   return `${clip(key ?? messageId, 100)}${details.length > 0 ? `  (${details.join(', ')})` : ''}`;
-}
-
-function isMetricOrOutcome(line: string): boolean {
-  const entry = parseIfJson(line);
-  return isObject(entry) && ('_aws' in entry || ('consumer' in entry && 'outcome' in entry && 'messageId' in entry));
 }
 
 /** What will be needed first comes last, where it stays on the screen. */
@@ -66,11 +112,16 @@ export function describeDev(dev: Dev): string[] {
     ...section('Buckets', dev.bucketNames),
     ...section('Functions', functions),
     ...section('Queues', dev.queueUrls),
+    ...section(
+      'Function URLs',
+      dev.functionUrls.map(({ functionName, url }) => `${functionName}  ${url}`),
+    ),
     ...section('For clients', [`export ${variables.map((pair) => pair.join('=')).join(' ')}`]),
     `Endpoint  ${dev.aws.endpoint}`,
     `Invoke    ${dev.lambdaEndpoint}/2015-03-31/functions/NAME/invocations`,
-    `Console   ${dev.consoleUrl}`,
-    'Ready. Ctrl-C stops everything and discards the data.',
+    `Skip      curl -X POST ${dev.lambdaEndpoint}/skip`,
+    ...dev.consoles.map(({ label, url }) => `Console   ${url}${label && `  ${printable(label)}`}`),
+    'Ready. Press s to skip to the next retry or timer. Ctrl-C stops everything and discards the data.',
   ];
 }
 

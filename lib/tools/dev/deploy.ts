@@ -1,6 +1,6 @@
 import { toError } from '../../support/errors.js';
-import type { Poller } from '../local/index.js';
-import { LocalFunction, supplySdk } from './function.js';
+import { FUNCTION, LocalFunction } from './function.js';
+import { createFunctionUrl, FUNCTION_URL, type FunctionUrl } from './function-urls.js';
 import { queueUrl } from './names.js';
 import {
   createBucket,
@@ -9,16 +9,19 @@ import {
   createImportedQueues,
   createQueue,
   createRule,
-  createTable,
   createTopic,
   importedTables,
+  ROUTE_TYPES,
+  type Route,
   setRedrivePolicy,
   subscribe,
+  TABLE_TYPES,
 } from './provision.js';
-import { enforce, IAM_TYPES, Role } from './roles.js';
+import { IAM_TYPES, Role } from './roles.js';
 import type { Session } from './session.js';
+import { applyTable } from './tables.js';
 import { NotRun, type Resource } from './template.js';
-import { createMapping, createSchedule, type Functions, type Schedule } from './triggers.js';
+import { createMapping, createSchedule, type Functions, type Mapping, type Schedule } from './triggers.js';
 
 export interface Skipped {
   readonly type: string;
@@ -32,7 +35,12 @@ export interface Deployment {
   readonly bucketNames: readonly string[];
   readonly queueUrls: readonly string[];
   readonly functions: Functions;
-  readonly mappings: readonly Poller[];
+  readonly roles: ReadonlyMap<string, Role>;
+  readonly functionUrls: readonly FunctionUrl[];
+  readonly routes: readonly Route[];
+  /** Sentences on the data that could not be kept. */
+  readonly losses: readonly string[];
+  readonly mappings: readonly Mapping[];
   readonly schedules: readonly Schedule[];
   readonly notRun: readonly Skipped[];
 }
@@ -41,9 +49,9 @@ export interface Deployment {
 const ABSORBED = [...IAM_TYPES, 'AWS::Lambda::Alias', 'AWS::Lambda::Version', 'AWS::CDK::Metadata'];
 const QUEUE_USERS = [...IAM_TYPES, 'AWS::SQS::Queue', 'AWS::Lambda::EventSourceMapping'];
 
-/** Creates the resources type by type, each after those that it can refer to. Nothing is started yet. */
+/** Creates or updates the resources type by type, each after those that it can refer to. Nothing is started yet. */
 export async function deploy(session: Session, resources: Resource[]): Promise<Deployment> {
-  const { aws, notes, report } = session;
+  const { aws, notes } = session;
   const seen = new Set(ABSORBED);
   const skipped: Skipped[] = [];
   const namesOf = (...types: string[]): string[] =>
@@ -64,8 +72,8 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
     return created;
   }
 
-  await each('AWS::DynamoDB::Table', (table) => createTable(aws, table));
-  await each('AWS::DynamoDB::GlobalTable', (table) => createTable(aws, table));
+  const losses: (string | undefined)[] = [];
+  for (const type of TABLE_TYPES) losses.push(...(await each(type, (table) => applyTable(aws, table))));
   await each('AWS::SQS::Queue', (queue) => createQueue(aws, queue));
   const users = resources.filter(({ type }) => QUEUE_USERS.includes(type));
   const imported = await createImportedQueues(aws, users, namesOf('AWS::SQS::Queue'));
@@ -79,16 +87,15 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
   for (const name of importedBuckets) {
     notes.add(`The bucket ${name} is defined elsewhere, so an empty one stands in for it.`);
   }
-  const tableNames = namesOf('AWS::DynamoDB::Table', 'AWS::DynamoDB::GlobalTable');
+  const tableNames = namesOf(...TABLE_TYPES);
   for (const name of importedTables(users, tableNames)) {
-    notes.add(`The table ${name} is defined elsewhere. Create it at the endpoint below before a function uses it.`);
+    notes.add(`The table ${name} is defined elsewhere. No template has its keys, so create it with --seed.`);
   }
 
-  supplySdk(session);
-  const created = await each('AWS::Lambda::Function', (resource) => new LocalFunction(session, resource));
+  const created = await each(FUNCTION, (resource) => new LocalFunction(session, resource));
   const functions = new Map(created.map((local) => [local.name, local]));
   const roles = new Map(created.map((local) => [local.name, new Role(local, resources, notes)]));
-  aws.intercept(enforce(roles, report));
+  const functionUrls = await each(FUNCTION_URL, (url) => createFunctionUrl(url, functions, notes));
 
   const mappings = await each('AWS::Lambda::EventSourceMapping', (one) => createMapping(aws, one, functions, roles));
   const schedules: Schedule[] = [];
@@ -102,6 +109,11 @@ export async function deploy(session: Session, resources: Resource[]): Promise<D
     bucketNames: [...namesOf('AWS::S3::Bucket'), ...importedBuckets],
     queueUrls: [...namesOf('AWS::SQS::Queue'), ...imported].map((name) => queueUrl(aws.endpoint, name)),
     functions,
+    roles,
+    functionUrls,
+    // Copied, since properties are read from templates that the next synthesis overwrites.
+    routes: resources.filter(({ type }) => ROUTE_TYPES.includes(type)).map((route) => ({ ...route })),
+    losses: losses.filter((loss) => loss !== undefined),
     mappings,
     schedules,
     notRun: [...resources.filter(({ type }) => !seen.has(type)).map(({ type, path }) => ({ type, path })), ...skipped],

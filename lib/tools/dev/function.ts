@@ -13,6 +13,14 @@ import { NotRun, type Resource } from './template.js';
 /** Where Lambda starts a mapping, and about as many processes as a laptop wants for one function. */
 const MOST_PROCESSES = 5;
 
+export const FUNCTION = 'AWS::Lambda::Function';
+
+export function whyNotRun({ properties }: Resource): string | undefined {
+  const { Runtime = 'container image', ReservedConcurrentExecutions } = properties;
+  if (!Runtime.startsWith('nodejs')) return `its runtime is ${Runtime}`;
+  return ReservedConcurrentExecutions === 0 ? 'its reserved concurrency is 0' : undefined;
+}
+
 /** A function of the templates. Its processes start on demand and are reused. It signs with its name as access key. */
 export class LocalFunction {
   readonly name: string;
@@ -20,21 +28,22 @@ export class LocalFunction {
   readonly timeoutSeconds: number;
   readonly concurrency: number;
   readonly #session: Session;
-  readonly #settings: SandboxSettings;
+  #settings: SandboxSettings;
   readonly #limit: LimitFunction;
   readonly #busy = new Set<Sandbox>();
   #idle: Sandbox[] = [];
+  #isRetired = false;
 
   constructor(session: Session, resource: Resource) {
     const { name, path } = resource;
-    const { Runtime = 'container image', Handler, Role, Layers = [], Environment, ...limits } = resource.properties;
-    if (!Runtime.startsWith('nodejs')) throw new NotRun(`its runtime is ${Runtime}`);
+    const { Handler, Role, Layers = [], Environment, ...limits } = resource.properties;
+    const reason = whyNotRun(resource);
+    if (reason) throw new NotRun(reason);
     if (Layers.length > 0) session.notes.add(`${path} runs without its layers.`);
     this.name = name;
     this.roleArn = Role;
     this.timeoutSeconds = Number(limits.Timeout ?? 3);
     this.concurrency = Math.min(limits.ReservedConcurrentExecutions ?? MOST_PROCESSES, MOST_PROCESSES);
-    if (this.concurrency === 0) throw new NotRun('its reserved concurrency is 0');
     this.#session = session;
     this.#limit = pLimit(this.concurrency);
 
@@ -56,9 +65,10 @@ export class LocalFunction {
 
   /** Resolves to the response as JSON text, and rejects with the function's error. */
   invoke(event: unknown): Promise<string> {
-    return this.#limit(async () => {
+    const invocation = this.#limit(async () => {
+      const settings = this.#settings;
       this.#idle = this.#idle.filter(({ ended }) => !ended);
-      const sandbox = this.#idle.pop() ?? new Sandbox(this.#session, this.#settings);
+      const sandbox = this.#idle.pop() ?? new Sandbox(this.#session, settings);
       this.#busy.add(sandbox);
       try {
         const context = contextFields(
@@ -72,9 +82,30 @@ export class LocalFunction {
         throw error;
       } finally {
         this.#busy.delete(sandbox);
-        this.#idle.push(sandbox);
+        if (this.#isRetired || settings !== this.#settings) sandbox.kill();
+        else this.#idle.push(sandbox);
       }
     });
+    const { invocations } = this.#session;
+    invocations.add(invocation);
+    return invocation.finally(() => invocations.delete(invocation));
+  }
+
+  /** Invocations that are under way finish on the old code. */
+  replaceCode(directory: string): void {
+    const environment = { ...this.#settings.environment, LAMBDA_TASK_ROOT: directory };
+    this.#settings = { ...this.#settings, directory, environment };
+    this.#killIdle();
+  }
+
+  /** Ends each process as soon as it is idle. */
+  retire(): void {
+    this.#isRetired = true;
+    this.#killIdle();
+  }
+
+  #killIdle(): void {
+    for (const sandbox of this.#idle.splice(0)) sandbox.kill();
   }
 
   /** Kills the processes that are in the middle of an invocation. */

@@ -1,22 +1,14 @@
-import { once } from 'node:events';
-import type { Server } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { serve } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { MAX_PAYLOAD_BYTES } from '../local/lambda/event.js';
 import { isLocalRequest } from '../local/loopback.js';
+import { type Listener, listen } from './listen.js';
 import { functionName } from './names.js';
 import type { Functions } from './triggers.js';
 
-interface InvokeApi {
-  readonly endpoint: string;
-  stop(): Promise<void>;
-}
-
-/** Lambda's Invoke, for curl, the AWS CLI or an SDK. It asks for no signature. */
-export async function startInvokeApi(functions: Functions, port: number): Promise<InvokeApi> {
+/** Lambda's Invoke, for curl, the AWS CLI or an SDK, and `POST /skip`. It asks for no signature. */
+export function startInvokeApi(functions: Functions, skip: () => Promise<string>, port: number): Promise<Listener> {
   const app = new Hono()
     .use(async (c, next) => {
       const isLocal = isLocalRequest(c.req.header());
@@ -28,14 +20,9 @@ export async function startInvokeApi(functions: Functions, port: number): Promis
         onError: (c) => refuse(c, 413, 'RequestTooLargeException', 'The event is over 6 MB.'),
       }),
     )
+    .post('/skip', async (c) => c.text(`${await skip()}\n`))
     .post('/2015-03-31/functions/:name/invocations', (c) => invoke(c, functions, functionName(c.req.param('name'))));
-
-  const server = serve({ fetch: app.fetch, hostname: '127.0.0.1', port, overrideGlobalObjects: false }) as Server;
-  await once(server, 'listening');
-  return {
-    endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    stop: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
-  };
+  return listen(app.fetch, port);
 }
 
 async function invoke(c: Context, functions: Functions, name: string): Promise<Response> {

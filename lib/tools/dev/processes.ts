@@ -17,15 +17,22 @@ export class Processes {
   constructor(directory: string) {
     this.#directory = directory;
     // Plain files, so that no loader or flag of this process is needed around a user's bundle.
-    buildSync({
-      entryPoints: ['reaper', 'runtime'].map((name) => fileURLToPath(new URL(`child/${name}.js`, import.meta.url))),
-      outdir: directory,
-      outExtension: { '.js': '.mjs' },
-      bundle: true,
-      platform: 'node',
-      format: 'esm',
-    });
-    this.#reaper = spawn(process.execPath, [this.program('reaper'), directory], {
+    const build = (names: string[], format: 'esm' | 'cjs'): unknown =>
+      buildSync({
+        entryPoints: names.map((name) => fileURLToPath(new URL(`child/${name}.js`, import.meta.url))),
+        outdir: directory,
+        outExtension: { '.js': format === 'esm' ? '.mjs' : '.cjs' },
+        bundle: true,
+        platform: 'node',
+        format,
+        logLevel: 'error',
+        // The package's build gives each file a `require` from `import.meta.url`, which CommonJS lacks.
+        define: format === 'cjs' ? { 'import.meta.url': '__filename' } : {},
+      });
+    build(['reaper', 'runtime'], 'esm');
+    // With an ES module as its preload, Node would load the app as one too.
+    build(['bundler'], 'cjs');
+    this.#reaper = spawn(process.execPath, [this.program('reaper.mjs'), directory], {
       detached: HAS_GROUPS,
       env: {},
       stdio: ['pipe', 'ignore', 'ignore'],
@@ -34,8 +41,8 @@ export class Processes {
     this.#reaper.stdin?.on('error', () => {});
   }
 
-  program(name: 'reaper' | 'runtime'): string {
-    return join(this.#directory, `${name}.mjs`);
+  program(name: 'reaper.mjs' | 'runtime.mjs' | 'bundler.cjs'): string {
+    return join(this.#directory, name);
   }
 
   spawn(command: string, args: readonly string[], options: SpawnOptions): ChildProcess {

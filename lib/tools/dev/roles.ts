@@ -77,8 +77,13 @@ export class Role {
 export function enforce(roles: ReadonlyMap<string, Role>, report: Session['report']): Interceptor {
   return async (request, next) => {
     const role = roles.get(request.accessKeyId);
+    if (!role) return next();
     // What is not modelled is refused for that reason, which no grant would mend.
-    if (!role || !findOperation(request)) return next();
+    if (!findOperation(request)) {
+      const reason = `The local services do not implement ${request.service} ${request.operation}.`;
+      report({ type: 'unsupported', source: request.accessKeyId, reason });
+      return next();
+    }
     const demand = (permission: Permission): void => {
       const reason = role.refusal(permission);
       if (!reason) return;

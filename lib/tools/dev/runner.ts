@@ -1,40 +1,59 @@
-import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
+import { existsSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { type ConsoleOptions, startConsole } from '../console/server.js';
+import { join, resolve } from 'node:path';
 import { type LocalAws, startLocalAws } from '../local/index.js';
-import { contentsOf } from '../operations/access.js';
-import { type Deployment, deploy } from './deploy.js';
+import { buildApp } from './build.js';
+import { BuildError } from './bundler.js';
+import { Consoles, type RunningConsole } from './consoles.js';
+import type { Deployment } from './deploy.js';
+import { supplySdk } from './function.js';
+import { FunctionUrls } from './function-urls.js';
 import { startInvokeApi } from './invoke-api.js';
+import { Live } from './live.js';
 import { Processes } from './processes.js';
-import { startSchedule } from './schedule.js';
+import { Reloader } from './reload.js';
+import { runSeed } from './seed.js';
 import type { DevEvent, Session } from './session.js';
-import { type AppOptions, synthesize } from './synthesize.js';
-import { type App, Stack } from './template.js';
+import type { AppOptions } from './synthesize.js';
 
 export interface DevOptions extends AppOptions {
-  /** For the services. Lambda's Invoke and the console take the next two. Default: free ones. */
+  /** For the services. Lambda's Invoke, the console and function URLs take the next ones. Default: free ones. */
   readonly port?: number;
+  /** Applies changes to the app's files. */
+  readonly watch?: boolean;
+  /** A script to run once the stacks are up. */
+  readonly seed?: string;
   /** Gives up starting. */
   readonly signal?: AbortSignal;
   onEvent(event: DevEvent): void;
 }
 
-export interface Dev extends Omit<Deployment, 'mappings'> {
-  /** Advancing its clock also moves `Date.now()` in the functions, from their next invocation on. */
+/** The run as it started. Only `functions` follows later changes. */
+export interface Dev
+  extends Pick<Deployment, 'tableNames' | 'bucketNames' | 'queueUrls' | 'functions' | 'schedules' | 'notRun'> {
+  /** Advancing its clock also moves `Date` in the functions, from their next invocation on. */
   readonly aws: LocalAws;
   /** Points a child process at this run. */
   readonly environment: Session['environment'];
   readonly lambdaEndpoint: string;
+  readonly consoles: readonly RunningConsole[];
+  /** That of the first console. */
   readonly consoleUrl: string;
+  readonly functionUrls: readonly { readonly functionName: string; readonly url: string }[];
   /** By stack name. */
   readonly outputs: Readonly<Record<string, Record<string, string>>>;
   readonly notes: readonly string[];
+  /** Moves the clock to the next retry, timer or check. Resolves to a sentence on that, which it also reports. */
+  skip(): Promise<string>;
   stop(): Promise<void>;
 }
 
 /** Synthesises a CDK app and runs what its templates say. */
-export async function startDev({ port = 0, signal, onEvent, ...options }: DevOptions): Promise<Dev> {
+export async function startDev({ port = 0, watch, seed, onEvent, ...options }: DevOptions): Promise<Dev> {
+  const { signal } = options;
+  const startedAt = Date.now();
+  const cwd = resolve(options.cwd ?? '.');
+  if (seed !== undefined && !existsSync(resolve(cwd, seed))) throw new Error(`There is no seed ${resolve(cwd, seed)}.`);
   const cleanups: (() => unknown)[] = [];
   let stopping: Promise<void> | undefined;
   const stop = (): Promise<void> => {
@@ -43,6 +62,8 @@ export async function startDev({ port = 0, signal, onEvent, ...options }: DevOpt
     })();
     return stopping;
   };
+  // The invocations that stopping cuts short are no news.
+  const report = (event: DevEvent): void => (stopping || signal?.aborted ? undefined : onEvent(event));
 
   try {
     const aws = await startLocalAws({ port });
@@ -53,45 +74,64 @@ export async function startDev({ port = 0, signal, onEvent, ...options }: DevOpt
     cleanups.push(() => processes.stop());
     signal?.throwIfAborted();
     signal?.addEventListener('abort', () => processes.stop());
+    const session: Session = {
+      aws,
+      directory,
+      environment: aws.env,
+      processes,
+      invocations: new Set(),
+      notes: new Set(),
+      report,
+    };
+    supplySdk(session);
 
-    const notes = new Set<string>();
-    const environment = aws.env;
-    // The invocations that stopping cuts short are no news.
-    const report = (event: DevEvent): void => (stopping || signal?.aborted ? undefined : onEvent(event));
-    const session: Session = { aws, directory, environment, processes, notes, report };
+    let lastPort = port + 2;
+    const nextPort = (): number => port && ++lastPort;
+    const urls = new FunctionUrls(aws, nextPort);
+    const consoles = new Consoles(aws, port && port + 2, nextPort);
+    const live = new Live(session, urls, consoles);
+    cleanups.push(() => Promise.all([urls.stop(), consoles.stop(), live.stop()]));
+    await live.apply(await buildApp(session, urls, options));
+    const { build, deployment, functions } = live;
 
-    const app: App = { endpoint: aws.endpoint, notes, stacks: [] };
-    for (const { stackName, templateFullPath } of await synthesize(session, options)) {
-      app.stacks.push(new Stack(app, stackName, templateFullPath));
-    }
-    const resources = app.stacks.flatMap((stack) => stack.resources());
-    const { mappings, ...deployment } = await deploy(session, resources);
-    const outputs = Object.fromEntries(app.stacks.map((stack) => [stack.name, stack.outputs()]));
-    for (const [name, values] of Object.entries(outputs)) aws.registerStack(name, values);
-
-    const lambda = await startInvokeApi(deployment.functions, port && port + 1);
+    const skip = async (): Promise<string> => {
+      const text = await live.skip();
+      report({ type: 'notice', text });
+      return text;
+    };
+    const lambda = await startInvokeApi(functions, skip, port && port + 1);
     cleanups.push(lambda.stop);
-    const page = await startConsole({
-      ...consoleScope(outputs),
-      clientConfig: aws.clientConfig,
-      port: port && port + 2,
-    });
-    cleanups.push(page.stop);
-    for (const { expression, fire } of deployment.schedules) cleanups.push(startSchedule(expression, fire));
-    for (const mapping of mappings) {
-      mapping.start();
-      // Not awaited: it would wait for the invocations that are about to be killed.
-      cleanups.push(() => void mapping.stop());
-    }
-    const addresses = { lambdaEndpoint: lambda.endpoint, consoleUrl: page.url };
-    return { ...deployment, ...addresses, aws, environment, outputs, notes: [...notes], stop };
+    if (seed !== undefined) await runSeed(session, resolve(cwd, seed), cwd, lambda.endpoint);
+    if (watch) {
+      const reloader = new Reloader(
+        session,
+        live,
+        (signal) => buildApp(session, urls, { ...options, signal }),
+        startedAt,
+      );
+      cleanups.push(() => reloader.stop());
+    } else build.bundler?.stop();
+
+    return {
+      ...deployment,
+      aws,
+      functions,
+      environment: session.environment,
+      lambdaEndpoint: lambda.endpoint,
+      consoles: consoles.running,
+      consoleUrl: consoles.running[0]?.url ?? '',
+      functionUrls: deployment.functionUrls.map(({ name, target }) => ({
+        functionName: target.name,
+        url: urls.byName.get(name) as string,
+      })),
+      outputs: Object.fromEntries(build.stacks.map(({ name, outputs }) => [name, outputs])),
+      notes: [...build.notes],
+      skip,
+      stop,
+    };
   } catch (error) {
+    if (error instanceof BuildError) for (const line of error.output) report({ type: 'log', source: 'cdk', line });
     await stop();
     throw signal?.aborted ? signal.reason : error;
   }
-}
-
-function consoleScope(outputs: Dev['outputs']): Pick<ConsoleOptions, 'consumers' | 'stores'> {
-  const { consumers, tableNames } = contentsOf(Object.values(outputs).flatMap(Object.values));
-  return { consumers, stores: tableNames };
 }

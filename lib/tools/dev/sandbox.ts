@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { failure, timedOut } from '../local/lambda/context.js';
-import type { Invocation, RuntimeMessage } from './child/protocol.js';
+import { CLOCK_OFFSET, type Invocation, type RuntimeMessage } from './child/protocol.js';
 import type { Session } from './session.js';
 
 export interface SandboxSettings {
@@ -25,9 +25,9 @@ export class Sandbox {
   constructor(session: Session, { name: source, directory, environment }: SandboxSettings) {
     const { processes, report } = session;
     this.#session = session;
-    this.#child = processes.spawn(process.execPath, [processes.program('runtime')], {
+    this.#child = processes.spawn(process.execPath, [processes.program('runtime.mjs')], {
       cwd: directory,
-      env: environment,
+      env: { ...environment, [CLOCK_OFFSET]: String(this.#clockOffset()) },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
     });
     for (const stream of [this.#child.stdout, this.#child.stderr]) {
@@ -38,7 +38,8 @@ export class Sandbox {
       if (message.type === 'late-staging')
         report({ type: 'failed', source, error: failure('LateStaging', message.message) });
       if (message.type === 'done') this.#waiting?.resolve(message.payload);
-      if (message.type === 'error') this.#waiting?.reject(failure(message.name, message.message));
+      if (message.type === 'error')
+        this.#waiting?.reject(Object.assign(failure(message.name, message.message), { remoteStack: message.stack }));
     });
     this.#child.on('error', (error) => this.#end(error));
     this.#child.on('exit', (status, signal) =>
@@ -53,7 +54,7 @@ export class Sandbox {
   /** Resolves to the response as JSON text. As on Lambda, loading the code takes nothing from the timeout. */
   async invoke({ event, context }: Pick<Invocation, 'event' | 'context'>, timeoutSeconds: number): Promise<string> {
     await this.#loaded;
-    const clockOffset = this.#session.aws.clock.now() - Date.now();
+    const clockOffset = this.#clockOffset();
     const deadline = Date.now() + timeoutSeconds * 1000;
     this.#child.send({ event, context, deadline, clockOffset } satisfies Invocation);
     return this.#answer(timeoutSeconds);
@@ -61,6 +62,10 @@ export class Sandbox {
 
   kill(): void {
     this.#end(failure('Runtime.ExitError', 'The process ended with SIGKILL'));
+  }
+
+  #clockOffset(): number {
+    return this.#session.aws.clock.now() - Date.now();
   }
 
   #answer(seconds: number): Promise<string> {

@@ -1,13 +1,9 @@
-import { once } from 'node:events';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { delimiter, join, resolve } from 'node:path';
-import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
+import { cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { CloudAssembly, type CloudFormationStackArtifact, SynthesisMessageLevel } from 'aws-cdk-lib/cx-api';
-import { clip } from '../../support/errors.js';
-import { ACCOUNT, REGION } from '../local/identity.js';
 import type { Wire } from '../local/index.js';
-import { withoutAws } from './isolation.js';
+import { runApp } from './app-process.js';
+import type { Bundler } from './bundler.js';
 import type { Session } from './session.js';
 
 export interface AppOptions {
@@ -16,30 +12,50 @@ export interface AppOptions {
   /** A command, or a directory that `cdk synth` wrote. Default: `app` in cdk.json. */
   readonly app?: string;
   readonly context?: Readonly<Record<string, string>>;
-  /** These stacks and those that they depend on. Default: all. */
+  /** These stacks or stages, and the stacks that they depend on. Default: all. */
   readonly stacks?: readonly string[];
+  readonly signal?: AbortSignal;
 }
 
-const LONGEST_LINE = 1000;
+export interface Synthesis {
+  readonly artifacts: CloudFormationStackArtifact[];
+  /** The project's directory, or that of a ready-made assembly. */
+  readonly source: string;
+  readonly isReadyMade: boolean;
+  readonly bundler?: Bundler;
+}
 
-/** Runs the app as the CDK command would, but looks nothing up in an account. */
-export async function synthesize(session: Session, options: AppOptions): Promise<CloudFormationStackArtifact[]> {
+/** Runs the app as the CDK command would, but looks nothing up in an account, and bundles only the stacks given. */
+export async function synthesize(session: Session, options: AppOptions, bundled: string[] = []): Promise<Synthesis> {
   const cwd = resolve(options.cwd ?? '.');
   const settings = readJson(join(cwd, 'cdk.json'));
   const app = options.app ?? settings.app;
   if (!app) throw new Error(`There is no cdk.json with an "app" in ${cwd}. Run this beside one, or pass --app.`);
 
+  // Assets are named after their content, so those of an earlier synthesis stay there for the code that still runs.
   const outdir = join(session.directory, 'cdk.out');
+  const manifest = join(outdir, 'manifest.json');
+  rmSync(manifest, { force: true });
   if (existsSync(resolve(cwd, app, 'manifest.json'))) {
     cpSync(resolve(cwd, app), outdir, { recursive: true });
-  } else {
-    const context = { ...readJson(join(cwd, 'cdk.context.json')), ...settings.context, ...options.context };
-    await runApp(session, settings.build ? `${settings.build} && ${app}` : app, { cwd, outdir, context });
-    if (!existsSync(join(outdir, 'manifest.json'))) throw new Error(`"${app}" ran, but synthesised no CDK app.`);
+    return { artifacts: readAssembly(session, outdir, options), source: resolve(cwd, app), isReadyMade: true };
   }
 
+  const context = { ...readJson(join(cwd, 'cdk.context.json')), ...settings.context, ...options.context };
+  const command = settings.build ? `${settings.build} && ${app}` : app;
+  const bundler = await runApp(session, { command, cwd, outdir, context, bundled, signal: options.signal });
+  try {
+    if (!existsSync(manifest)) throw new Error(`"${app}" ran, but synthesised no CDK app.`);
+    return { artifacts: readAssembly(session, outdir, options), source: cwd, isReadyMade: false, bundler };
+  } catch (error) {
+    bundler?.stop();
+    throw error;
+  }
+}
+
+function readAssembly({ notes }: Session, outdir: string, options: AppOptions): CloudFormationStackArtifact[] {
   const assembly = new CloudAssembly(outdir, { skipVersionCheck: true });
-  for (const { key } of assembly.manifest.missing ?? []) session.notes.add(`The lookup ${key} got CDK's dummy value.`);
+  for (const { key } of assembly.manifest.missing ?? []) notes.add(`The lookup ${key} got CDK's dummy value.`);
   const stacks = select(assembly.stacksRecursively, options.stacks);
   const errors = stacks
     .flatMap(({ messages }) => messages)
@@ -48,50 +64,27 @@ export async function synthesize(session: Session, options: AppOptions): Promise
   return stacks;
 }
 
-async function runApp(
-  session: Session,
-  command: string,
-  { cwd, outdir, context }: { cwd: string; outdir: string; context: Wire },
-): Promise<void> {
-  // In a file, since cached lookups can outgrow an environment variable.
-  const contextFile = join(session.directory, 'context.json');
-  writeFileSync(
-    contextFile,
-    JSON.stringify({ ...context, 'aws:cdk:enable-path-metadata': true, 'aws:cdk:enable-asset-metadata': true }),
-  );
-  const child = session.processes.spawn(command, [], {
-    cwd,
-    shell: true,
-    stdio: ['ignore', 'pipe', 'pipe'],
-    env: {
-      ...withoutAws(process.env),
-      ...session.environment,
-      PATH: [join(cwd, 'node_modules', '.bin'), process.env.PATH].join(delimiter),
-      CDK_OUTDIR: outdir,
-      CDK_DEFAULT_ACCOUNT: ACCOUNT,
-      CDK_DEFAULT_REGION: REGION,
-      CONTEXT_OVERFLOW_LOCATION_ENV: contextFile,
-    },
-  });
-  const output: string[] = [];
-  for (const stream of [child.stdout, child.stderr]) {
-    createInterface(stream as Readable).on('line', (line) => output.push(line));
-  }
-  const [status, signal] = await once(child, 'close');
-  if (status === 0) return;
-  // Node quotes the line that threw, which in CDK's minified code is a whole file.
-  for (const line of output) session.report({ type: 'log', source: 'cdk', line: clip(line, LONGEST_LINE).trimEnd() });
-  throw new Error(`The CDK app failed: "${command}" ended with ${signal ?? `status ${status}`}.`);
+/** What a stack answers to: its name, its path in the app, and each stage that it is in. */
+export function namesOf({ stackName, hierarchicalId }: CloudFormationStackArtifact): string[] {
+  const parts = pathOf(hierarchicalId).split('/');
+  return [...new Set([stackName, ...parts.map((_, at) => parts.slice(0, at + 1).join('/'))])];
+}
+
+/** CDK appends the stack's name where that differs from its path. */
+export function pathOf(hierarchicalId: string): string {
+  return hierarchicalId.replace(/ \(.*\)$/, '');
 }
 
 function select(all: CloudFormationStackArtifact[], names: readonly string[] = []): CloudFormationStackArtifact[] {
   if (all.length === 0) throw new Error('The CDK app has no stack.');
   if (names.length === 0) return all;
   const chosen = new Set(
-    names.map((name) => {
-      const stack = all.find(({ stackName, hierarchicalId }) => name === stackName || name === hierarchicalId);
-      if (stack) return stack;
-      throw new Error(`The app has no stack "${name}". It has: ${all.map(({ stackName }) => stackName).join(', ')}.`);
+    names.flatMap((name) => {
+      const stacks = all.filter((stack) => namesOf(stack).includes(name));
+      if (stacks.length > 0) return stacks;
+      throw new Error(
+        `The app has no stack or stage "${name}". It has: ${[...new Set(all.flatMap(namesOf))].join(', ')}.`,
+      );
     }),
   );
   // A set's iterator also visits what is added on the way.

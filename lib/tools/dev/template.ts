@@ -11,7 +11,9 @@ export interface Resource {
   readonly path: string;
   readonly name: string;
   readonly properties: Wire;
-  readonly assetPath?: string;
+  /** Whether its asset is made by a bundler. `assetPath` then follows the latest bundle. */
+  readonly isBundled?: boolean;
+  assetPath?: string;
 }
 
 /** Thrown, with the reason, for a resource that is valid on AWS but cannot run here. */
@@ -21,6 +23,8 @@ export interface App {
   readonly endpoint: string;
   readonly notes: Set<string>;
   readonly stacks: Stack[];
+  /** By the name of the URL's resource. */
+  readonly functionUrls: ReadonlyMap<string, string>;
 }
 
 const NESTED_STACK = 'AWS::CloudFormation::Stack';
@@ -52,6 +56,7 @@ export class Stack implements Scope {
         type: Type,
         path: Metadata?.['aws:cdk:path']?.replace(/\/Resource$/, '') ?? `${this.name}/${logicalId}`,
         name: this.#nameOf(logicalId),
+        isBundled: Metadata?.['aws:asset:is-bundled'],
         assetPath: this.#assetOf(logicalId),
         get properties(): Wire {
           return resolved();
@@ -71,6 +76,7 @@ export class Stack implements Scope {
       return this.#nested(logicalId).#output(attribute.replace('Outputs.', ''));
     }
     const name = this.#nameOf(logicalId);
+    if (attribute === 'FunctionUrl') return this.#app.functionUrls.get(name);
     const own = (property: string): string => this.#property(logicalId, property);
     return referencesOf(type, name, own, this.endpoint)[attribute] ?? `${name}.${attribute}`;
   }

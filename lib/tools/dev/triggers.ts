@@ -8,6 +8,11 @@ import { NotRun, type Resource } from './template.js';
 
 export type Functions = ReadonlyMap<string, LocalFunction>;
 
+export interface Mapping {
+  readonly queueUrl: string;
+  readonly poller: Poller;
+}
+
 export interface Schedule {
   readonly expression: string;
   readonly targets: readonly string[];
@@ -21,12 +26,12 @@ export async function createMapping(
   { properties }: Resource,
   functions: Functions,
   roles: ReadonlyMap<string, Role>,
-): Promise<Poller> {
+): Promise<Mapping> {
   const { EventSourceArn: resource = '', FunctionName, FunctionResponseTypes = [], ScalingConfig } = properties;
   if (!resource.startsWith('arn:aws:sqs:')) throw new NotRun('its source is not an SQS queue');
   if (String(properties.Enabled) === 'false') throw new NotRun('it is disabled');
   if (properties.FilterCriteria) throw new NotRun('it has filters');
-  const target = find(functions, FunctionName);
+  const target = findFunction(functions, FunctionName);
 
   const refusal = MAPPING_ACTIONS.map((action) => roles.get(target.name)?.refusal({ action, resource })).find(Boolean);
   if (refusal) throw new Error(`AccessDenied: ${refusal}`);
@@ -39,7 +44,7 @@ export async function createMapping(
       `The queue's visibility timeout (${visibility} s) is below the function's timeout (${target.timeoutSeconds} s).`,
     );
   }
-  return aws.poller({
+  const poller = aws.poller({
     queueUrl: QueueUrl,
     handler: async (event) => JSON.parse(await target.invoke(event)),
     batchSize: Number(properties.BatchSize ?? 10),
@@ -49,13 +54,14 @@ export async function createMapping(
     // The function's own timeout is kept by killing its process, and starts once its code has loaded.
     timeoutSeconds: visibility,
   });
+  return { queueUrl: QueueUrl, poller };
 }
 
 export function createSchedule(aws: LocalAws, { name, properties }: Resource, functions: Functions): Schedule {
   if (properties.State === 'DISABLED') throw new NotRun('it is disabled');
   const targets = ((properties.Targets ?? []) as Wire[]).map(({ Arn, Input, InputPath, InputTransformer }) => {
     if (InputPath || InputTransformer) throw new NotRun('it transforms its input');
-    return { target: find(functions, Arn), input: Input && JSON.parse(Input) };
+    return { target: findFunction(functions, Arn), input: Input && JSON.parse(Input) };
   });
   const scheduledEvent = (): object => ({
     version: '0',
@@ -75,7 +81,7 @@ export function createSchedule(aws: LocalAws, { name, properties }: Resource, fu
   };
 }
 
-function find(functions: Functions, nameOrArn: string): LocalFunction {
+export function findFunction(functions: Functions, nameOrArn: string): LocalFunction {
   const found = functions.get(functionName(nameOrArn));
   if (found) return found;
   throw new NotRun(`${nameOrArn} is not a function that runs here`);

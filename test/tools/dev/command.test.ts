@@ -72,12 +72,14 @@ test('a message gets one line, control characters are spelled out, and the conso
       .split(/Ready.*\n/)[1]
       ?.trimEnd()
       .split('\n')
+      .filter((line) => !/^ +at /.test(line))
       .sort(),
   ).toEqual([
     `failed         App-Noisy  Error: ${text}`,
     `log            App-Noisy  ${text}`,
     `retried        orders    ${text}\\u000a  (attempt 2, again in 5 s)`,
   ]);
+  expect(dev.output()).toMatch(/^failed .*\n +at .*index\.js:6:/m);
   const [url = ''] = await dev.printed(/Console +(\S+)\/\n/);
   expect((await fetch(url, { redirect: 'manual' })).status).toBe(302);
 });

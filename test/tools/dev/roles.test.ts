@@ -16,8 +16,11 @@ function judge(resources: { Type: string; Properties: Wire; name?: string }[]) {
     path: name,
   }));
   const worker = new Role({ name: 'Worker', roleArn: 'arn:aws:iam::000000000000:role/worker' }, all, notes);
-  const may = (service: string, operation: string, input: Wire) =>
-    permissionsFor({ service, operation, input, accessKeyId: '' }).every((permission) => !worker.refusal(permission));
+  const may = (service: string, operation: string, input: Wire) => {
+    const permissions = permissionsFor({ service, operation, input, accessKeyId: '' });
+    expect(permissions).not.toEqual([]);
+    return permissions.every((permission) => !worker.refusal(permission));
+  };
   return { may, notes: [...notes] };
 }
 

@@ -25,6 +25,8 @@ test('the scenario of test:aws passes on the real templates, bundles and policie
   await Promise.all(dev.schedules.map(({ fire }) => fire()));
 
   expect(dev.schedules.flatMap(({ targets }) => targets)).toEqual(['ShopState-StoreSweeper']);
+  expect(dev.events).toContainEqual(expect.objectContaining({ type: 'outcome', source: 'Shop-OrdersFunction' }));
+  expect(dev.events).toContainEqual(expect.objectContaining({ type: 'log', source: 'ShopState-StoreSweeper' }));
   expect(dev.events.filter(({ type }) => type === 'denied' || type === 'failed')).toEqual([]);
   expect(dev.notes).toEqual([]);
   expect(dev.tableNames).toEqual(expect.arrayContaining(Object.values(JSON.parse(dev.outputs.Shop?.TableNames ?? ''))));

@@ -1,11 +1,13 @@
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { dirname, join } from 'node:path';
+import { expect, onTestFinished } from 'vitest';
 import { startDev } from '../../../lib/tools/dev/runner.js';
 import type { DevEvent } from '../../../lib/tools/dev/session.js';
 import type { Wire } from '../../../lib/tools/local/index.js';
+
+export const SOURCE = join(import.meta.dirname, '../../..');
 
 export const ref = (Ref: string) => ({ Ref });
 export const arn = (logicalId: string) => ({ 'Fn::GetAtt': [logicalId, 'Arn'] });
@@ -39,8 +41,21 @@ export function directoryWith(files: Record<string, string | object>): string {
   const directory = mkdtempSync(join(tmpdir(), 'sqs-once-test-'));
   onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
   for (const [name, content] of Object.entries(files)) {
-    writeFileSync(join(directory, name), typeof content === 'string' ? content : JSON.stringify(content));
+    save(directory, name, content);
   }
+  return directory;
+}
+
+export function save(directory: string, name: string, content: string | object): void {
+  mkdirSync(dirname(join(directory, name)), { recursive: true });
+  writeFileSync(join(directory, name), typeof content === 'string' ? content : JSON.stringify(content));
+}
+
+/** A user's project, with this checkout's packages. Its files import sqs-once from `SOURCE`. */
+export function projectWith(files: Record<string, string | object>): string {
+  const cdkJson = { app: 'node --import tsx app.ts' };
+  const directory = directoryWith({ 'package.json': { type: 'module' }, 'cdk.json': cdkJson, ...files });
+  symlinkSync(join(SOURCE, 'node_modules'), join(directory, 'node_modules'));
   return directory;
 }
 
@@ -68,6 +83,16 @@ export async function run(app: string, options = {}) {
   return {
     ...dev,
     events,
+    /** Makes a change, and resolves to the events up to the one that ends its reload. */
+    async reload(change: () => void, last: object = { type: 'reloaded', source: 'cdk' }) {
+      const from = events.length;
+      change();
+      await expect
+        .poll(() => events.slice(from), { ...PATIENTLY, timeout: 150_000 })
+        .toContainEqual(expect.objectContaining(last));
+      return events.slice(from);
+    },
+    outcomes: () => events.flatMap((event) => (event.type === 'outcome' ? event.outcome.outcome : [])),
     invoke: async (name: string, event = {}) => JSON.parse((await dev.functions.get(name)?.invoke(event)) ?? ''),
     send: (name: string, MessageBody: string) =>
       dev.aws.call('sqs', 'SendMessage', { QueueUrl: urlOf(name), MessageBody }),

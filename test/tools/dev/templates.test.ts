@@ -62,7 +62,7 @@ test('intrinsic functions resolve within a stack, across stacks and into nested 
 test('naming a stack runs it and what it depends on', async () => {
   const app = assemblyOf({ A: {}, B: {}, C: {}, D: {} });
   expect(Object.keys((await run(app, { stacks: ['C'] })).outputs)).toEqual(['A', 'B', 'C']);
-  await expect(run(app, { stacks: ['c'] })).rejects.toThrow('The app has no stack "c". It has: A, B, C, D.');
+  await expect(run(app, { stacks: ['c'] })).rejects.toThrow('The app has no stack or stage "c". It has: A, B, C, D.');
 });
 
 test('logical ids that differ in their hash alone get different names', async () => {
@@ -144,5 +144,12 @@ test('a mapping that Lambda would refuse stops the start', async () => {
   );
   await expect(start(['sqs:*'], 29)).rejects.toThrow(
     "visibility timeout (29 s) is below the function's timeout (30 s)",
+  );
+});
+
+test('two stacks that give a queue one name are refused, with the way out', async () => {
+  const stack = { Resources: { Jobs: queue({ QueueName: 'jobs' }) } };
+  await expect(run(assemblyOf({ Test: stack, Prod: stack }))).rejects.toThrow(
+    /Test\/Jobs and Prod\/Jobs are both named jobs.*sqs-once dev NAME/,
   );
 });

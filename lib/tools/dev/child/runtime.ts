@@ -7,15 +7,19 @@ import { pathToFileURL } from 'node:url';
 import type { Handler } from 'aws-lambda';
 import { type MessageOutcome, OUTCOME_CHANNEL } from '../../../consumer/report.js';
 import { toError } from '../../../support/errors.js';
+import { stackOf } from '../../../support/stack.js';
 import { LATE_STAGING_CHANNEL } from '../../../transaction/late-staging.js';
 import { refusingAws } from '../isolation.js';
-import type { Invocation, RuntimeMessage } from './protocol.js';
+import { CLOCK_OFFSET, type Invocation, type RuntimeMessage } from './protocol.js';
 
 const realNow = Date.now;
-let clockOffset = 0;
+let clockOffset = Number(process.env[CLOCK_OFFSET]);
 let handler: Handler;
 
 Date.now = () => realNow() + clockOffset;
+globalThis.Date = new Proxy(Date, {
+  construct: (target, args, newTarget) => Reflect.construct(target, args.length > 0 ? args : [Date.now()], newTarget),
+});
 Object.assign(dns, { lookup: refusingAws(dns.lookup as LookupFunction) });
 subscribe(OUTCOME_CHANNEL, (outcome) => send({ type: 'outcome', outcome: outcome as MessageOutcome }));
 subscribe(LATE_STAGING_CHANNEL, (notice) => send({ type: 'late-staging', message: Object(notice).error.message }));
@@ -30,8 +34,8 @@ async function answer(work: Promise<unknown>): Promise<void> {
   try {
     send({ type: 'done', payload: JSON.stringify(await work) ?? 'null' });
   } catch (thrown) {
-    const { name, message } = toError(thrown);
-    send({ type: 'error', name, message });
+    const error = toError(thrown);
+    send({ type: 'error', name: error.name, message: error.message, stack: stackOf(error, true) });
   }
 }
 

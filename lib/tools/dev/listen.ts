@@ -1,0 +1,19 @@
+import { once } from 'node:events';
+import type { Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { serve } from '@hono/node-server';
+
+export interface Listener {
+  readonly endpoint: string;
+  stop(): Promise<void>;
+}
+
+/** Serves on a loopback port: `port`, or a free one if that is 0. */
+export async function listen(fetch: Parameters<typeof serve>[0]['fetch'], port: number): Promise<Listener> {
+  const server = serve({ fetch, hostname: '127.0.0.1', port, overrideGlobalObjects: false }) as Server;
+  await once(server, 'listening');
+  return {
+    endpoint: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    stop: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
+  };
+}
