@@ -1,5 +1,5 @@
 import type { ConsumerRules, DeadLetter, Delivery, Evidence, Invocation, Try } from './history.js';
-import { type Job, PERMANENT_FLAWS } from './scenario.js';
+import { type Job, PERMANENT_FLAWS, partsOf } from './scenario.js';
 
 // These two judge by the table of attempts that count. A redriven message is a new one, as it is to SQS.
 
@@ -65,10 +65,12 @@ export function* riddance(evidence: Evidence): Generator<string> {
 }
 
 /** `visits` are those of one message, up to the one that made the letter. */
-function mayGiveUp(evidence: Evidence, { at, queue }: DeadLetter, visits: readonly Visit[]): boolean {
+function mayGiveUp(evidence: Evidence, letter: DeadLetter, visits: readonly Visit[]): boolean {
+  const { at, queue } = letter;
   const { maxAttempts, maxWaitMs, maxReceiveCount, retentionMs } = evidence.rules.get(queue) as ConsumerRules;
   const [first, last] = [visits[0], visits.at(-1)] as [Visit, Visit];
   if (isBeyondHelp(evidence, last)) return true;
+  if (letter.by === 'runtime' && letter.reason === 'CallOutcomeUnknown') return mayHaveUnknownCall(evidence, last);
   if (last.receiveCount >= maxReceiveCount) return true;
   if (at >= last.sentAt + retentionMs - Math.min(retentionMs / 4, 3_600_000)) return true;
 
@@ -88,8 +90,16 @@ function isBeyondHelp(evidence: Evidence, visit: Visit): boolean {
   return (
     PERMANENT_FLAWS.includes(job.flaw) ||
     rivals.some(({ id }) => ending.timesApplied.has(id)) ||
-    visit.tries.some(({ end, answer }) => end === 'refused for good' || answer === 'out of stock')
+    visit.tries.some(({ end, answer }) => end === 'refused for good' || answer === 'out of bounds')
   );
+}
+
+/** It has a call that asks for an operator, and another run of its handler may have begun that. */
+function mayHaveUnknownCall(evidence: Evidence, visit: Visit): boolean {
+  const runs = visitsOf(evidence).flatMap(({ job, tries, invocation }) =>
+    job === visit.job && invocation.startedAt <= visit.invocation.endedAt ? tries : [],
+  );
+  return runs.length > 1 && partsOf(jobOf(evidence, visit)).some(({ kind }) => kind === 'call that dead-letters');
 }
 
 /** Whether the last of these visits may have been the message's own fault. */

@@ -1,14 +1,22 @@
+import { ScanCommand } from '@aws-sdk/client-dynamodb';
 import { PermanentError, RetryLater, type Transaction } from 'sqs-once';
+import { DependencyError } from './bank.js';
+import type { Process } from './process.js';
 import { LEDGER, MARKS } from './resources.js';
-import { bodyOf, type Job, payerOf } from './scenario.js';
+import { bodyOf, type Job, type Part, payerOf, tankChange } from './scenario.js';
 import { MINUTE_MS, sleep } from './virtual-time.js';
 import type { World } from './world.js';
 
-export class DependencyError extends Error {}
-
 /** The user's code, for consumers and producers alike. It fails last, when all that it staged must be thrown away. */
-export async function stage(world: World, job: Job, tx: Transaction, run = world.nextSerial()): Promise<void> {
-  await stageWork(job, tx);
+export async function stage(
+  world: World,
+  process: Process,
+  job: Job,
+  tx: Transaction,
+  run = world.nextSerial(),
+): Promise<number> {
+  for (const parts of job.flow ?? []) await Promise.all(parts.map((part) => takePart(world, process, part, tx)));
+  await stageWork(world, process, job, tx);
   tx.update({
     TableName: MARKS,
     Key: { id: job.id },
@@ -16,7 +24,10 @@ export async function stage(world: World, job: Job, tx: Transaction, run = world
     ExpressionAttributeValues: { ':one': 1, ':run': run },
   });
   if (job.needs) tx.check({ TableName: MARKS, Key: { id: job.needs }, ConditionExpression: 'attribute_exists(id)' });
-  for (const message of job.publishes) tx.publish(message.queue as string, bodyOf(message, run), groupOf(message));
+  for (const message of job.publishes) {
+    const at = message.afterMs === undefined ? undefined : new Date(Date.now() + message.afterMs);
+    tx.publish(message.queue as string, bodyOf(message, run, at?.getTime()), { ...groupOf(message), at });
+  }
 
   if (job.flaw === 'wrong-operand') tx.add({ TableName: LEDGER, Key: { id: 'a' }, Add: { holder: 1 } });
   if (job.flaw === 'empty-key') tx.delete({ TableName: LEDGER, Key: { id: '' } });
@@ -30,13 +41,36 @@ export async function stage(world: World, job: Job, tx: Transaction, run = world
   if (job.flaw === 'throws' || world.suffers('long outage: the dependency fails') || world.strikes('handler throws')) {
     throw new DependencyError('A dependency is down');
   }
+  return run;
+}
+
+async function takePart(world: World, process: Process, part: Part, tx: Transaction): Promise<void> {
+  const { id, kind, compensation } = part;
+  const { bank, scenario } = world;
+  const lookUp = async ({ key }: { key: string }): Promise<{ result: string } | 'repeat'> => {
+    const result = await bank.ask(process, key);
+    return result ? { result } : 'repeat';
+  };
+  const policy = kind === 'call that dead-letters' ? 'dead-letter' : undefined;
+  try {
+    const result = await (kind === 'step'
+      ? tx.step(id, (own) => stage(world, process, scenario.jobs.get(id) as Job, own))
+      : tx.call(id, (context) => bank.pay(process, part, context), {
+          ifUnknown: kind === 'call that looks up' ? lookUp : policy,
+        }));
+    world.record({ type: 'returned', job: id, result });
+  } catch (error) {
+    if (!compensation || !['Declined', 'ConditionFailed'].includes((error as Error).name)) throw error;
+    world.count(kind === 'step' ? 'refused step compensated' : 'declined call compensated');
+    await takePart(world, process, { id: compensation, kind: 'step' }, tx);
+  }
 }
 
 export function groupOf({ queue, account }: Job): { groupId?: string } {
   return queue?.endsWith('.fifo') ? { groupId: account } : {};
 }
 
-async function stageWork(job: Job, tx: Transaction): Promise<void> {
+async function stageWork(world: World, process: Process, job: Job, tx: Transaction): Promise<void> {
   const { account, amount } = job;
   const at = (id: string): { TableName: string; Key: { id: string } } => ({ TableName: LEDGER, Key: { id } });
   const readAndUpdate = async (id: string, change: number): Promise<void> => {
@@ -58,6 +92,21 @@ async function stageWork(job: Job, tx: Transaction): Promise<void> {
       // Two transfers read the same two accounts in opposite orders.
       await readAndUpdate(account, amount);
       return readAndUpdate(payerOf(job), -amount);
+    case 'draw':
+    case 'fill':
+      return tx.add(
+        { ...at('tank'), Add: { level: tankChange(job) }, Min: { level: 0 }, Max: { level: world.scenario.stock } },
+        { onConditionFailed: 'dead-letter' },
+      );
+    case 'book': {
+      await tx.lock(`seats of ${account}`);
+      // Each seat is an item of its own, so nothing but the lock keeps two handlers from taking the same number.
+      const { Items = [] } = await process.options.dynamodb
+        .send(new ScanCommand({ TableName: LEDGER, ConsistentRead: true }))
+        .catch(() => Promise.reject(new DependencyError('The seats could not be read')));
+      const seat = 1 + Items.filter(({ seatOf }) => seatOf?.S === account).length;
+      return tx.put({ TableName: LEDGER, Item: { id: job.id, seatOf: account, seat } });
+    }
     case 'take-stock':
       return tx.update(
         {

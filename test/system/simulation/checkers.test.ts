@@ -28,6 +28,7 @@ function problems(words: string, changes: Partial<Ending> = {}, ...extra: Happen
     timesApplied: new Map(applied.map((id) => [id, applied.filter((other) => other === id).length])),
     balances: new Map([['a', 5 * new Set(applied).size]]),
     stock: 0,
+    tank: 0,
     deadLetters: new Set<string>(),
     unfinished: [],
     accidents: [],

@@ -1,13 +1,29 @@
 import { patience, riddance } from './attempt-checkers.js';
-import type { Evidence, Happening } from './history.js';
-import { ACCOUNTS, type Job, payerOf } from './scenario.js';
+import { calls, steps, timers } from './flow-checkers.js';
+import { bounds, fitsTank, locks } from './guard-checkers.js';
+import { all, type Evidence, first } from './history.js';
+import { ACCOUNTS, type Job, payerOf, stepIdsOf } from './scenario.js';
 
 export interface Violation {
   readonly checker: keyof typeof CHECKERS;
   readonly problem: string;
 }
 
-export const CHECKERS = { once, acknowledgement, outgoing, order, producerOrder, settling, patience, riddance };
+export const CHECKERS = {
+  once,
+  acknowledgement,
+  outgoing,
+  order,
+  producerOrder,
+  settling,
+  patience,
+  riddance,
+  steps,
+  calls,
+  timers,
+  bounds,
+  locks,
+};
 
 export function check(evidence: Evidence): Violation[] {
   return Object.entries(CHECKERS).flatMap(([checker, problems]) =>
@@ -15,10 +31,11 @@ export function check(evidence: Evidence): Violation[] {
   );
 }
 
-/** Where in the history this first happened to the job, from `since` on; Infinity if it never did. */
-function first(history: readonly Happening[], type: Happening['type'], job: string, since = 0): number {
-  const at = history.findIndex((event, index) => index >= since && event.type === type && event.job === job);
-  return at < 0 ? Infinity : at;
+const CREDITING: readonly Job['work'][] = ['add', 'read-update', 'read-put', 'transfer'];
+
+/** What it publishes to FIFO queues. A timer has no place in a group's order. */
+function ordered({ publishes }: Job): Job[] {
+  return publishes.filter(({ queue, afterMs }) => queue?.endsWith('.fifo') && afterMs === undefined);
 }
 
 function timesApplied({ ending }: Evidence, { id }: Job): number {
@@ -50,7 +67,7 @@ function* once(evidence: Evidence): Generator<string> {
     if (timesApplied(evidence, job) === 0) continue;
     if (job.flaw) yield `${job.id} (${job.flaw}) was applied`;
     if (job.work === 'take-stock') stock -= job.amount;
-    else if (job.work !== 'mark') credit(job.account, job.amount);
+    if (CREDITING.includes(job.work)) credit(job.account, job.amount);
     if (job.work === 'transfer') credit(payerOf(job), -job.amount);
     if (job.needs && first(evidence.history, 'applied', job.needs) > first(evidence.history, 'applied', job.id)) {
       yield `${job.id} was applied while its condition on ${job.needs} was false`;
@@ -84,9 +101,9 @@ function* outgoing({ scenario, history }: Evidence): Generator<string> {
   const owners = new Map<string | undefined, string>();
   for (const parent of scenario.jobs.values()) {
     const committedAt = first(history, 'applied', parent.id);
-    const commit = history[committedAt] as Extract<Happening, { type: 'applied' }> | undefined;
+    const commit = all(history, 'applied', parent.id)[0];
     for (const { id, queue } of parent.publishes) {
-      const copies = history.flatMap((event) => (event.type === 'arrived' && event.job === id ? event : []));
+      const copies = all(history, 'arrived', id);
       if (commit && copies.length === 0) yield `${parent.id} committed, and its ${id} never arrived`;
       if (first(history, 'arrived', id) < committedAt) yield `${id} arrived, and ${parent.id} had not committed`;
       else if (copies.some(({ run }) => run !== commit?.run)) yield `${id} came from a run that did not commit`;
@@ -109,7 +126,10 @@ function* outgoing({ scenario, history }: Evidence): Generator<string> {
 function* order(evidence: Evidence): Generator<string> {
   const { scenario, history } = evidence;
   const arrival = ({ id }: Job): number => first(history, 'arrived', id);
-  const ordered = ({ publishes }: Job): Job[] => publishes.filter(({ queue }) => queue?.endsWith('.fifo'));
+  const withSteps = (job: Job): Job[] => {
+    const steps = stepIdsOf(job).map((id) => scenario.jobs.get(id) as Job);
+    return [...steps.filter((step) => timesApplied(evidence, step) > 0), job].flatMap(ordered);
+  };
   const queued = consumed(evidence).filter(({ queue }) => queue?.endsWith('.fifo'));
   for (const later of queued) {
     for (const earlier of queued.filter((job) => job.account === later.account && arrival(job) < arrival(later))) {
@@ -117,8 +137,8 @@ function* order(evidence: Evidence): Generator<string> {
       if (first(history, 'applied', later.id) < Math.min(first(history, 'applied', earlier.id), leftAt)) {
         yield `${later.id} was applied ahead of ${earlier.id}`;
       }
-      const firstSent = Math.min(...ordered(later).map(arrival));
-      if (firstSent < leftAt && ordered(earlier).some((message) => arrival(message) > firstSent)) {
+      const firstSent = Math.min(...withSteps(later).map(arrival));
+      if (firstSent < leftAt && withSteps(earlier).some((message) => arrival(message) > firstSent)) {
         yield `a message of ${later.id} arrived ahead of one of ${earlier.id}`;
       }
     }
@@ -131,14 +151,12 @@ function* order(evidence: Evidence): Generator<string> {
 
 /** If one call to the producer resolved before another began, the second's message to a group never arrives first. */
 function* producerOrder({ scenario, history }: Evidence): Generator<string> {
-  const calls = [...scenario.jobs.values()].filter(({ queue }) => queue === undefined);
+  const called = [...scenario.jobs.values()].filter(({ id }) => first(history, 'called', id) < Infinity);
   const arrival = ({ id }: Job): number => first(history, 'arrived', id);
-  for (const earlier of calls) {
+  for (const earlier of called) {
     const resolvedAt = first(history, 'resolved', earlier.id);
-    const followers = calls
-      .filter(({ id }) => first(history, 'called', id) > resolvedAt)
-      .flatMap(({ publishes }) => publishes);
-    for (const message of earlier.publishes.filter(({ queue }) => queue?.endsWith('.fifo'))) {
+    const followers = called.filter(({ id }) => first(history, 'called', id) > resolvedAt).flatMap(ordered);
+    for (const message of ordered(earlier)) {
       const group = followers.filter(({ queue, account }) => queue === message.queue && account === message.account);
       for (const { id } of group.filter((later) => arrival(later) < arrival(message))) {
         yield `${id} overtook ${message.id}, whose call had resolved`;
@@ -149,11 +167,11 @@ function* producerOrder({ scenario, history }: Evidence): Generator<string> {
 
 /** Once faults stop and the operator has redriven, nothing is left over, and all that can be applied is. */
 function* settling(evidence: Evidence): Generator<string> {
-  const { unfinished, accidents, stock } = evidence.ending;
+  const { unfinished, accidents, stock, tank } = evidence.ending;
   yield* unfinished;
   yield* accidents;
   for (const job of consumed(evidence)) {
-    const hopeless = job.flaw || (job.work === 'take-stock' && job.amount > stock);
+    const hopeless = job.flaw || (job.work === 'take-stock' && job.amount > stock) || !fitsTank(evidence, tank, job);
     if (!hopeless && timesKeyApplied(evidence, job) === 0) yield `${job.id} is sound, and was never applied`;
   }
 }

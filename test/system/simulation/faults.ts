@@ -31,6 +31,12 @@ const CHANCES = {
   'handler throws RetryLater': [0.02, 0.1],
   'handler throws PermanentError': [0.02, 0.1],
   'slow handler': [0.02, 0.1],
+  'the bank refuses the connection': COMMON,
+  'lost request to the bank': COMMON,
+  'lost reply from the bank': COMMON,
+  'the bank works until the deadline': COMMON,
+  'call that ignores its signal': COMMON,
+  'lookup fails': COMMON,
   'repeated producer call': UP_TO_ALWAYS,
   'local transaction aborted': [0.2, 0.5],
   'listener throws': [0.1, 0.3, 1],
@@ -47,6 +53,8 @@ const ALWAYS: Partial<Record<Scenario['theme'], readonly Fault[]>> = {
   'crowded batch': ['lost reply', 'duplicate delivery'],
   'FIFO chain': ['failed batch entry'],
   'producer chain': ['failed batch entry', 'refusing destination'],
+  'steps and calls': ['duplicate delivery', 'repeated producer call', 'lost reply from the bank'],
+  'guarded data': ['duplicate delivery'],
   'half messages': ['repeated producer call', 'local transaction aborted', 'lost reply', 'listener answers unknown'],
 };
 

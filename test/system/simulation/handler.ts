@@ -1,5 +1,6 @@
 import { type Message, PermanentError, RetryLater, type Transaction } from 'sqs-once';
-import { DependencyError, stage } from './business.js';
+import { DependencyError } from './bank.js';
+import { stage } from './business.js';
 import type { Try } from './history.js';
 import type { Process } from './process.js';
 import type { Job } from './scenario.js';
@@ -33,7 +34,7 @@ export async function handle(
     return process.awake();
   }
   try {
-    await stage(world, job, tx, run);
+    await stage(world, process, job, tx, run);
     end('staged');
   } catch (error) {
     end(endOf(error));

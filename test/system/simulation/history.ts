@@ -10,16 +10,56 @@ export interface Evidence {
   readonly ending: Ending;
 }
 
-/** What the services saw happen to a job. A history lists these in order; nothing in it is the product's own word. */
+/** What the services saw happen to a job or a call. A history lists these in order; nothing in it is the product's own word. */
 export type Happening = { readonly job: string } & (
-  | { readonly type: 'arrived'; readonly queue: QueueName; readonly onceId?: string; readonly run?: number }
-  | { readonly type: 'applied'; readonly run?: number }
+  | {
+      readonly type: 'arrived';
+      readonly queue: QueueName;
+      readonly onceId?: string;
+      readonly run?: number;
+      readonly timer?: Timer;
+    }
+  /** Jobs that committed together have one `transaction`. */
+  | { readonly type: 'applied'; readonly at: number; readonly run?: number; readonly transaction?: string }
+  /** A request leaves for the bank. */
+  | { readonly type: 'requested'; readonly key: string }
+  /** The bank is done with a request. If it was `turned down`, its caller was told that nothing had been paid. */
+  | { readonly type: 'served' | 'turned down' }
+  | { readonly type: 'paid'; readonly receipt: string }
+  /** The store has taken a write with a receipt in it. */
+  | { readonly type: 'result stored' }
+  /** A step or call has given its handler a result: the step's run, or a receipt. */
+  | { readonly type: 'returned'; readonly result: unknown }
+  /** An operator gives their word on a call. */
+  | { readonly type: 'settled'; readonly made: boolean }
   | { readonly type: 'dead-lettered' }
   /** A call to the producer begins, or resolves with its commit recorded. */
   | { readonly type: 'called' | 'resolved' }
   /** `since` is the length of the history when this delivery, or this call to the producer, began. */
   | { readonly type: 'acknowledged'; readonly since: number }
 );
+
+export interface Timer {
+  readonly dueAt: number;
+  readonly visibleAt: number;
+}
+
+/** Where in the history this first happened to the job, from `since` on; Infinity if it never did. */
+export function first(history: readonly Happening[], type: Happening['type'], job: string, since = 0): number {
+  const at = history.findIndex((event, index) => index >= since && event.type === type && event.job === job);
+  return at < 0 ? Infinity : at;
+}
+
+/** Each time that this happened, to one job or to any. */
+export function all<Type extends Happening['type']>(
+  history: readonly Happening[],
+  type: Type,
+  job?: string,
+): (Happening & { type: Type })[] {
+  return history.filter(
+    (event): event is Happening & { type: Type } => event.type === type && event.job === (job ?? event.job),
+  );
+}
 
 /** How a consumer and its queue were set up. */
 export interface ConsumerRules {
@@ -55,7 +95,7 @@ export interface Try {
   readonly key: string;
   end: 'staged' | 'threw' | 'refused for good' | 'asked for later' | 'service failed' | 'hung' | 'killed' | 'cut off';
   endedAt?: number;
-  answer?: 'committed' | 'refused' | 'out of stock';
+  answer?: 'committed' | 'refused' | 'out of bounds';
 }
 
 export type DeadLetter = { readonly job: string; readonly queue: QueueName; readonly at: number } & (
@@ -68,6 +108,11 @@ export interface Ending {
   readonly timesApplied: ReadonlyMap<string, number>;
   readonly balances: ReadonlyMap<string, number>;
   readonly stock: number;
+  readonly tank: number;
+  /** By the id of the job that booked it. */
+  readonly seats: ReadonlyMap<string, number>;
+  /** When the faults stopped. */
+  readonly quietAt: number;
   readonly deadLetters: ReadonlySet<string>;
   /** Messages still queued, records that will never expire, and work still running. */
   readonly unfinished: readonly string[];

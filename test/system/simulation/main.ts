@@ -1,8 +1,9 @@
 import { fork } from 'node:child_process';
 import { availableParallelism } from 'node:os';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { Campaign, describeFailure, figure, type Summary, summarise } from './campaign.js';
 import { tryDeliberateFaults } from './deliberate-faults/main.js';
+import { THEMES, themeOf } from './scenario.js';
 
 const LARGEST = 2 ** 31 - 1;
 // A run makes little but short-lived garbage, and each core has a worker already.
@@ -14,27 +15,39 @@ function wholeNumber(text: string): number {
   throw new InvalidArgumentError(`Give a whole number from 1 to ${LARGEST}.`);
 }
 
-const { runs, seed, workers, trace, deliberateFaults } = new Command('npm run simulate --')
+const { runs, seed, workers, theme, trace, deliberateFaults } = new Command('npm run simulate --')
   .option('--runs <n>', 'how many runs', wholeNumber, 200)
   .option('--seed <n>', "the first run's seed; each further run takes the next", wholeNumber, 1)
   .option('--workers <n>', 'processes that share the runs', wholeNumber, availableParallelism())
+  .addOption(new Option('--theme <name>', 'skip the seeds of other themes').choices([...new Set(THEMES)]))
   .option('--trace', 'print every request, fault and log line, in one process')
   .option(
     '--deliberate-faults [text]',
     'see that the checkers catch each deliberate fault, or those with this in their name',
   )
   .parse()
-  .opts<{ runs: number; seed: number; workers: number; trace?: boolean; deliberateFaults?: string | true }>();
+  .opts<{
+    runs: number;
+    seed: number;
+    workers: number;
+    theme?: string;
+    trace?: boolean;
+    deliberateFaults?: string | true;
+  }>();
 
 if (deliberateFaults)
-  process.exit((await tryDeliberateFaults(deliberateFaults === true ? '' : deliberateFaults)) ? 0 : 1);
+  process.exit((await tryDeliberateFaults(deliberateFaults === true ? '' : deliberateFaults, workers)) ? 0 : 1);
 
 const campaign = new Campaign();
 const failures: Summary[] = [];
 let nextSeed = seed;
+let taken = 0;
 
 function takeSeed(): number | undefined {
-  return failures.length === 0 && nextSeed < seed + runs ? nextSeed++ : undefined;
+  if (failures.length > 0 || taken === runs) return undefined;
+  while (theme && themeOf(nextSeed) !== theme) nextSeed++;
+  taken++;
+  return nextSeed++;
 }
 
 function note(summary: Summary): void {
@@ -73,10 +86,10 @@ if (trace) {
 // Seeds are handed out in order, so the lowest that failed is the same however the workers shared them.
 const [failure] = failures.sort((a, b) => a.seed - b.seed);
 if (failure) {
-  console.error(`Run ${figure(failure.seed - seed + 1)} failed. ${describeFailure(failure)}`);
+  console.error(describeFailure(failure));
   process.exitCode = 1;
 } else {
   const seconds = Math.round((Date.now() - startedAt) / 1000);
-  const verdict = `Seeds ${seed} to ${seed + runs - 1}: ${figure(campaign.runs)} runs, no violation, ${seconds} s.`;
+  const verdict = `Seeds ${seed} to ${nextSeed - 1}: ${figure(campaign.runs)} runs, no violation, ${seconds} s.`;
   console.log(`${verdict}\n\n${campaign.tables()}`);
 }

@@ -1,13 +1,17 @@
 import type { Outbox } from '../../../lib/outbox/dispatch.js';
 import { sweep } from '../../../lib/outbox/sweeper.js';
+import { decodeItem } from '../../../lib/store/items.js';
+import { summariesOf } from '../../../lib/store/progress.js';
 import { Store } from '../../../lib/store/store.js';
+import { settle } from '../../../lib/tools/operations/calls.js';
 import { decideHalf } from '../../../lib/tools/operations/half.js';
 import { redrive } from '../../../lib/tools/operations/redrive.js';
+import { all } from './history.js';
 import type { Network } from './network.js';
 import { Process } from './process.js';
 import type { Producers } from './producers.js';
 import { CONSUMED, dlqOf, STORE, scan, urlOf } from './resources.js';
-import { readBody } from './scenario.js';
+import { partsOf, readBody } from './scenario.js';
 import { sleep } from './virtual-time.js';
 import type { World } from './world.js';
 
@@ -15,6 +19,8 @@ const SCHEDULED_TIMEOUT_MS = 55_000;
 
 /** What picks up after the others: the sweeper, the checker and a person at the command line. */
 export class Operations {
+  readonly #beingSettled = new Set<string>();
+
   constructor(
     private readonly world: World,
     private readonly network: Network,
@@ -40,7 +46,30 @@ export class Operations {
         world.count('parked half message resolved');
       });
     }
+    await this.#settleCalls();
     if (world.stormy && world.random.chance(0.25)) this.redriveAll();
+  }
+
+  /** For each unknown call that waits for a person, one person asks the bank and records what it says. */
+  async #settleCalls(): Promise<void> {
+    const { world } = this;
+    const parts = [...world.scenario.jobs.values()].flatMap(partsOf);
+    const waiting = parts.filter(({ kind }) => kind === 'call that dead-letters').map(({ id }) => id);
+    if (waiting.length === 0) return;
+    for (const item of (await scan(world, STORE)).map((stored) => decodeItem(stored))) {
+      if (item.kind !== 'progress') continue;
+      for (const { name, state } of summariesOf(item)) {
+        if (state !== 'unknown' || !waiting.includes(name) || this.#beingSettled.has(name)) continue;
+        if (world.bank.isServing(name) || (world.stormy && world.random.chance(0.5))) continue;
+        const result = all(world.history, 'paid', name)[0]?.receipt;
+        world.record({ type: 'settled', job: name, made: result !== undefined });
+        this.#beingSettled.add(name);
+        void this.#attend('operator', async (process) => {
+          await settle({ store: outboxOf(process).store, pk: item.pk }, name, result ? { result } : 'not-made');
+          world.count(result ? 'call settled as made' : 'call settled as not made');
+        }).finally(() => this.#beingSettled.delete(name));
+      }
+    }
   }
 
   /** Redrives each DLQ, unless all in it is beyond help. Once the faults are over, those are left where they are. */

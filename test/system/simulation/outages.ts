@@ -29,9 +29,12 @@ export function cutsOffTheDlq({ kind }: Outage): boolean {
 }
 
 export function drawOutages(random: Random, theme: Scenario['theme']): Outage[] {
-  const counts = { 'long outage': [1, 1, 1, 2], 'deadly messages': [0, 0, 0, 1], 'producer chain': [0, 0, 0, 1] }[
-    theme as string
-  ] ?? [0];
+  const counts = {
+    'long outage': [1, 1, 1, 2],
+    'deadly messages': [0, 0, 0, 1],
+    'producer chain': [0, 0, 0, 1],
+    timers: [0, 0, 0, 1],
+  }[theme as string] ?? [0];
   // An outage of the dependency is the hardest to tell from a bad message.
   const kinds = [...OUTAGES, 'long outage: the dependency fails', 'long outage: the dependency fails'] as const;
   return Array.from({ length: random.pick(counts) }, () => {

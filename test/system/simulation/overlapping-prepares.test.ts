@@ -17,7 +17,7 @@ afterEach(() => {
 
 async function setUp() {
   vi.stubEnv('ONCE_METRICS', 'false');
-  const world = new World(new Random(1));
+  const world = new World(new Random(1), 'half messages');
   const { services } = world;
   await createTables(world);
   await createQueue(world, 'receipts');

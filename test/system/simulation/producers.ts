@@ -69,7 +69,7 @@ export class Producers {
   #store(id: string, outcome: Outcome): Outcome {
     if (this.#outcomes.has(id)) return this.#outcomes.get(id) as Outcome;
     this.#outcomes.set(id, outcome);
-    if (outcome === 'commit') this.world.record({ type: 'applied', job: id });
+    if (outcome === 'commit') this.world.record({ type: 'applied', job: id, at: Date.now() });
     if (this.#saidRolledBack.has(id)) this.world.count('late commit after a rollback');
     return outcome;
   }
@@ -105,7 +105,9 @@ export class Producers {
     const { world } = this;
     const since = world.history.length;
     world.record({ type: 'called', job: job.id });
-    await createProducer({ ...this.#options, ...process.options }).transaction(job.id, (tx) => stage(world, job, tx));
+    await createProducer({ ...this.#options, ...process.options }).transaction(job.id, (tx) =>
+      stage(world, process, job, tx),
+    );
     world.record({ type: 'acknowledged', job: job.id, since });
     world.record({ type: 'resolved', job: job.id });
   }

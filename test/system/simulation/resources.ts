@@ -6,7 +6,7 @@ import type { World } from './world.js';
 export const STORE = 'store';
 /** One counter a job, which its transaction raises: the proof of how often it was applied. */
 export const MARKS = 'marks';
-/** The accounts and the stock. */
+/** The accounts, the stock, the tank and the seats. */
 export const LEDGER = 'ledger';
 
 export const CONSUMED: readonly QueueName[] = ['orders', 'payments.fifo', 'receipts'];

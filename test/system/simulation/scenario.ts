@@ -10,17 +10,30 @@ export interface Job {
   readonly id: string;
   /** The dedup key: its id, unless it reuses another job's. */
   readonly key: string;
-  /** Absent for a producer's own transaction. */
+  /** Absent for a step, and for a producer's own transaction. */
   readonly queue?: QueueName;
   /** Also its FIFO group. */
   readonly account: string;
   readonly amount: number;
-  readonly work: 'mark' | 'add' | 'read-update' | 'read-put' | 'transfer' | 'take-stock';
+  /** `draw` and `fill` change a tank within bounds. `book` takes its account's next seat, under a lock. */
+  readonly work: 'mark' | 'add' | 'read-update' | 'read-put' | 'transfer' | 'take-stock' | 'draw' | 'fill' | 'book';
   /** Its transaction is conditional on this other job having been applied. */
   readonly needs?: string;
   /** Why it can never be applied. */
   readonly flaw?: 'poison' | 'garbled' | 'empty-key' | 'wrong-operand' | 'throws' | 'postpones' | 'hangs' | 'kills';
   readonly publishes: readonly Job[];
+  /** It is published as a timer, this far ahead. */
+  readonly afterMs?: number;
+  /** The steps and calls that come before its own work. Those of one inner list run side by side. */
+  readonly flow?: readonly (readonly Part[])[];
+}
+
+/** A step, which has a job of its own under the same id, or a call. */
+export interface Part {
+  readonly id: string;
+  readonly kind: 'step' | 'call that repeats' | 'call that dead-letters' | 'call that looks up';
+  /** The id of the step that the handler takes if this one's bound is broken, or the bank declines this call. */
+  readonly compensation?: string;
 }
 
 /** Where a tree of jobs enters. An `unfenced` half message has a `check` that says rollback without storing it. */
@@ -38,13 +51,21 @@ export interface Scenario {
     | 'half messages'
     | 'producer chain'
     | 'long outage'
-    | 'deadly messages';
+    | 'deadly messages'
+    | 'steps and calls'
+    | 'timers'
+    | 'guarded data';
   readonly origins: readonly Origin[];
   readonly jobs: ReadonlyMap<string, Job>;
+  /** Also what the tank, which starts empty, can hold. */
   readonly stock: number;
 }
 
 const WORK: readonly Job['work'][] = ['mark', 'add', 'add', 'read-update', 'read-put', 'transfer', 'take-stock'];
+const GUARDED_WORK: readonly Job['work'][] = ['draw', 'draw', 'fill', 'fill', 'book', 'book'];
+const CALLS: readonly Part['kind'][] = ['call that repeats', 'call that dead-letters', 'call that looks up'];
+// A standard queue can hide a message for 900 seconds.
+const TIMER_SECONDS = [-5, 2, 90, 890, 910, 1800, 3600];
 /** One try is enough to tell that these can never be applied. */
 export const PERMANENT_FLAWS: readonly Job['flaw'][] = ['poison', 'garbled', 'empty-key'];
 const FLAWS: readonly Job['flaw'][] = [...PERMANENT_FLAWS, 'wrong-operand', 'throws'];
@@ -52,7 +73,7 @@ const DEADLY_FLAWS: readonly Job['flaw'][] = ['kills', 'kills', 'kills', 'hangs'
 const HALVES: readonly Origin['via'][] = ['half', 'half', 'half', 'half', 'half', 'rolled-back half', 'unfenced half'];
 
 /** A run that dwells on one part meets races that a little of everything would hardly ever set up. */
-const THEMES: readonly Scenario['theme'][] = [
+export const THEMES: readonly Scenario['theme'][] = [
   'mixed',
   'mixed',
   'crowded batch',
@@ -62,13 +83,21 @@ const THEMES: readonly Scenario['theme'][] = [
   'long outage',
   'long outage',
   'deadly messages',
+  'steps and calls',
+  'steps and calls',
+  'timers',
+  'guarded data',
 ];
 
-export function drawScenario(random: Random): Scenario {
-  const theme = random.pick(THEMES);
+export function themeOf(seed: number): Scenario['theme'] {
+  return THEMES[seed % THEMES.length] as Scenario['theme'];
+}
+
+export function drawScenario(random: Random, theme: Scenario['theme']): Scenario {
   const jobs = new Map<string, Job>();
   const accounts = ACCOUNTS.slice(0, random.between(1, ACCOUNTS.length));
-  const kindsOfWork = random.shuffled(WORK).slice(0, random.between(2, WORK.length));
+  const allWork = theme === 'guarded data' ? GUARDED_WORK : WORK;
+  const kindsOfWork = random.shuffled(allWork).slice(0, random.between(2, allWork.length));
   if (theme === 'crowded batch') kindsOfWork.push('add', 'add', 'add');
   const several = <T>(low: number, high: number, make: () => T): T[] =>
     Array.from({ length: random.between(low, high) }, make);
@@ -83,7 +112,7 @@ export function drawScenario(random: Random): Scenario {
       queue,
       account,
       amount: random.between(1, 99),
-      work: random.pick(queue ? kindsOfWork : ['mark', 'add', 'read-update']),
+      work: random.pick(queue || theme === 'guarded data' ? kindsOfWork : ['mark', 'add', 'read-update']),
       publishes: given.publishes ?? publishedBy(queue, account),
       ...given,
     };
@@ -94,6 +123,17 @@ export function drawScenario(random: Random): Scenario {
   function publishedBy(queue: QueueName | undefined, account: string): Job[] {
     const upTo = (counts: number[], to: QueueName): Job[] =>
       Array.from({ length: random.pick(counts) }, () => job(to, { account }));
+    if (theme === 'guarded data') return [];
+    if (theme === 'timers' || theme === 'steps and calls') {
+      if (queue === 'receipts' || queue === 'statements.fifo') return [];
+      const [most, timerChance] = theme === 'timers' ? [3, 0.7] : [1, 0.2];
+      return several(0, most, () =>
+        job(random.pick(['receipts', 'statements.fifo']), {
+          account,
+          afterMs: random.chance(timerChance) ? 1000 * random.pick(TIMER_SECONDS) + random.between(0, 999) : undefined,
+        }),
+      );
+    }
     if (theme === 'crowded batch') return queue === 'orders' ? upTo([0, 0, 1], 'statements.fifo') : [];
     if (theme === 'FIFO chain') return queue === 'payments.fifo' ? upTo([1, 1, 2], 'statements.fifo') : [];
     if (theme === 'producer chain') return queue ? [] : upTo([1, 1, 2], 'statements.fifo');
@@ -101,6 +141,21 @@ export function drawScenario(random: Random): Scenario {
     if (queue === 'orders') return [...upTo([0, 0, 0, 1], 'payments.fifo'), ...upTo([0, 0, 1], 'receipts')];
     if (queue === 'payments.fifo') return [...upTo([0, 1], 'statements.fifo'), ...upTo([0, 0, 0, 1], 'receipts')];
     return queue ? [] : [...upTo([1], 'receipts'), ...upTo([0, 0, 0, 2], 'payments.fifo')];
+  }
+
+  function withFlow(queue: QueueName | undefined): Job {
+    const account = random.pick(accounts);
+    const step = (work: Job['work']): string => job(undefined, { account, work }).id;
+    const compensated = (): Pick<Part, 'compensation'> => ({ compensation: step('add') });
+    const part = (): Part => {
+      if (random.chance(0.55)) {
+        return { id: `call-${++serial}`, kind: random.pick(CALLS), ...(random.chance(0.35) && compensated()) };
+      }
+      const work = random.pick<Job['work']>(['add', 'read-update', 'transfer', 'book', 'draw', 'fill']);
+      return { id: step(work), kind: 'step', ...(tankChange({ work, amount: 1 }) !== 0 && compensated()) };
+    };
+    const flow = several(1, 3, () => several(1, random.pick([1, 2, 3]), part));
+    return job(queue, { account, flow, flaw: queue && random.chance(0.05) ? 'poison' : undefined });
   }
 
   const sound: Job[] = [];
@@ -113,7 +168,7 @@ export function drawScenario(random: Random): Scenario {
       return job(earlier.queue, { key: sound.pop()?.key });
     }
     const made = job(queue);
-    if (made.work !== 'take-stock') sound.push(made);
+    if (made.work !== 'take-stock' && tankChange(made) === 0) sound.push(made);
     return made;
   }
 
@@ -139,6 +194,11 @@ export function drawScenario(random: Random): Scenario {
     atMs: random.between(0, random.pick([5000, 60_000, 200_000])),
   });
 
+  const flowing = (): Origin =>
+    random.chance(0.3) ? origin('transaction', withFlow(undefined)) : origin('sender', withFlow(target));
+  const anywhere = (): Origin =>
+    random.chance(0.25) ? origin('transaction', job(undefined)) : sent('orders', 'orders', 'payments.fifo');
+
   const origins = {
     mixed: () => [...several(2, 5, () => sent('orders', 'payments.fifo')), ...several(1, 3, produced)],
     'crowded batch': () => several(6, 12, () => sent('orders')),
@@ -151,19 +211,36 @@ export function drawScenario(random: Random): Scenario {
       ...several(0, 1, produced),
     ],
     'deadly messages': () => [...several(2, 7, () => sent(target)), ...several(1, 2, deadly)],
+    'steps and calls': () => several(1, 3, flowing),
+    timers: () => several(2, 4, anywhere),
+    'guarded data': () => several(6, 14, anywhere),
   }[theme]();
   return { theme, origins, jobs, stock: random.between(50, 300) };
 }
 
 /** `run` tells the runs of a handler apart: only what the committed one published may arrive. */
-export function bodyOf({ id, key, flaw }: Job, run?: number): string {
-  const json = JSON.stringify({ id, key, run });
+export function bodyOf({ id, key, flaw }: Job, run?: number, dueAt?: number): string {
+  const json = JSON.stringify({ id, key, run, dueAt });
   return flaw === 'garbled' ? json.slice(0, -1) : json;
 }
 
-export function readBody(body: string): { job: string; run?: number } {
-  const { id, run } = JSON.parse(body.endsWith('}') ? body : `${body}}`);
-  return { job: id, run };
+export function readBody(body: string): { job: string; run?: number; dueAt?: number } {
+  const { id, run, dueAt } = JSON.parse(body.endsWith('}') ? body : `${body}}`);
+  return { job: id, run, dueAt };
+}
+
+export function tankChange({ work, amount }: Pick<Job, 'work' | 'amount'>): number {
+  if (work === 'draw') return -amount;
+  return work === 'fill' ? amount : 0;
+}
+
+export function partsOf({ flow = [] }: Job): Part[] {
+  return flow.flat();
+}
+
+/** With those that compensate. */
+export function stepIdsOf(job: Job): string[] {
+  return partsOf(job).flatMap(({ id, kind, compensation = [] }) => [kind === 'step' ? id : [], compensation].flat());
 }
 
 /** The account that a transfer takes from. */

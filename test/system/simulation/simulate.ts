@@ -7,7 +7,7 @@ import { Operations } from './operations.js';
 import { Producers } from './producers.js';
 import { Random } from './random.js';
 import { CONSUMED, createQueue, createTables, dlqOf, LEDGER, MARKS, STORE, scan, urlOf } from './resources.js';
-import { readBody } from './scenario.js';
+import { readBody, themeOf } from './scenario.js';
 import type { Count, Tally } from './tally.js';
 import { inVirtualTime, MINUTE_MS, START, sleep } from './virtual-time.js';
 import { Witness } from './witness.js';
@@ -24,7 +24,7 @@ const TIME_LIMIT_MS = 48 * 60 * MINUTE_MS;
 export async function simulate(seed: number, onTrace?: (line: string) => void): Promise<Run> {
   const random = new Random(seed);
   return inVirtualTime(random, async (isIdle) => {
-    const world = new World(random, onTrace);
+    const world = new World(random, themeOf(seed), onTrace);
     const unwatch = watchProcess(world);
     try {
       const ending = await readEnding(world, await play(world, isIdle));
@@ -49,16 +49,16 @@ async function play(world: World, isIdle: () => boolean): Promise<boolean> {
   for (const queue of CONSUMED) await new Consumer(world, network, witness, queue).start();
   for (const origin of world.scenario.origins) void producers.start(origin);
 
-  // Once the faults have stopped and all is at rest, the operator redrives for as long as that gets anything applied.
-  let appliedAtLastRedrive: number | undefined;
+  // Once the faults have stopped and all is at rest, the operator redrives for as long as that gets anything done.
+  let progressAtLastRedrive: number | undefined;
   while (Date.now() < START + TIME_LIMIT_MS) {
     await sleep(MINUTE_MS);
     await operations.everyMinute();
     if (Date.now() < world.quietAt || !isIdle() || (await scan(world, STORE, 'due')).length > 0) continue;
     if (CONSUMED.some((queue) => hasHiddenMessages(world, dlqOf(queue)))) continue;
-    const applied = world.history.filter(({ type }) => type === 'applied').length;
-    if (applied === appliedAtLastRedrive) return true;
-    appliedAtLastRedrive = applied;
+    const progress = world.history.filter(({ type }) => type === 'applied' || type === 'settled').length;
+    if (progress === progressAtLastRedrive) return true;
+    progressAtLastRedrive = progress;
     operations.redriveAll();
   }
   return false;
@@ -77,6 +77,9 @@ async function readEnding(world: World, rested: boolean): Promise<Ending> {
     timesApplied: await numbers(MARKS, 'times'),
     balances: await numbers(LEDGER, 'balance'),
     stock: (await numbers(LEDGER, 'available')).get('stock') ?? 0,
+    tank: (await numbers(LEDGER, 'level')).get('tank') ?? 0,
+    seats: await numbers(LEDGER, 'seat'),
+    quietAt: world.quietAt,
     deadLetters: new Set(CONSUMED.flatMap((queue) => jobsIn(dlqOf(queue)))),
     unfinished: [
       ...(rested ? [] : ['the run was not at rest after two days']),

@@ -56,6 +56,17 @@ const PATHS = [
   'half message rolled back by a check',
   'late commit after a rollback',
   'parked half message resolved',
+  'dead-lettered: CallOutcomeUnknown',
+  'call repeated under its key',
+  'payment found by a lookup',
+  'call settled as made',
+  'call settled as not made',
+  'declined call compensated',
+  'refused step compensated',
+  'timer hidden by its queue',
+  'timer sent by the sweeper',
+  'bounded increments summed',
+  'lock lost to another instance',
 ] as const;
 
 /** All that is counted, under the headings of the report. */

@@ -1,8 +1,8 @@
 import type { SQSRecord } from 'aws-lambda';
 import type { Wire } from '../../../lib/tools/local/index.js';
-import type { Try } from './history.js';
-import { dlqOf, isDlq, LEDGER, MARKS, nameOf, STORE, sourceOf, urlOf } from './resources.js';
-import { type Job, type QueueName, readBody } from './scenario.js';
+import { all, first, type Try } from './history.js';
+import { dlqOf, isDlq, LEDGER, MARKS, nameOf, sourceOf, urlOf } from './resources.js';
+import { type Job, type QueueName, readBody, tankChange } from './scenario.js';
 import type { World } from './world.js';
 
 export interface Request {
@@ -28,6 +28,7 @@ export class Witness {
     try {
       const output = await world.services.call(service, operation, input);
       world.trace(title, input);
+      if (operation === 'TransactWriteItems' || operation === 'PutItem') this.#noteResults(input);
       if (operation === 'TransactWriteItems') this.#committed(request);
       else if (operation === 'PutItem') this.#stored(input.Item);
       else if (service === 'sqs') this.#queueChanged(request, output);
@@ -74,11 +75,12 @@ export class Witness {
       const lastMove = world.history.findLast((event) => event.job === job && event.type !== 'acknowledged');
       if (lastMove?.type === 'dead-lettered') world.count('commit while a copy sits in the DLQ');
       const run = Number(ExpressionAttributeValues[':run'].N);
-      world.record({ type: 'applied', job, run });
+      world.record({ type: 'applied', job, at: Date.now(), run, transaction: input.ClientRequestToken });
       world.logbook.answered(run, 'committed');
     }
     if (caller?.writtenOff) world.count('commit by a crashed or timed-out invocation');
     const jobs = marks.flatMap(({ Key }) => world.scenario.jobs.get(Key.id.S) ?? []);
+    if (jobs.filter(tankChange).length > 1) world.count('bounded increments summed');
     const added = jobs.filter(({ work }) => work === 'add').map(({ account }) => account);
     if (new Set(added).size < added.length) world.count('increments summed across messages');
     else if (jobs.length > 1) world.count('unrelated messages packed');
@@ -88,11 +90,14 @@ export class Witness {
     const { world } = this;
     const codes: string[] = CancellationReasons.map(({ Code }: Wire) => Code);
     const isDuplicate = (code: string, at: number): boolean =>
-      code === 'ConditionalCheckFailed' && input.TransactItems[at].Put?.TableName === STORE;
+      code === 'ConditionalCheckFailed' && /^(consumer|producer)#/.test(input.TransactItems[at].Put?.Item.pk?.S);
+    const isLostLock = (code: string, at: number): boolean =>
+      code === 'ConditionalCheckFailed' && JSON.stringify(input.TransactItems[at]).includes('"lock#');
     if (name === 'TransactionInProgressException') world.count('request token still in progress');
     else if (marksIn(input).length > 1) world.count('shared transaction refused');
     if (codes.includes('TransactionConflict')) world.count('two real transactions in conflict');
     if (codes.some(isDuplicate)) world.count('duplicate caught only by the transaction');
+    if (codes.some(isLostLock)) world.count('lock lost to another instance');
 
     const faulted = (code: string, table: string, id?: string): boolean =>
       input.TransactItems.some((entry: Wire, at: number) => {
@@ -100,12 +105,23 @@ export class Witness {
         return codes[at] === code && TableName === table && Key?.id.S === id;
       });
     for (const { Key, ExpressionAttributeValues } of marksIn(input)) {
-      const { needs, work, flaw } = world.scenario.jobs.get(Key.id.S) as Job;
+      const job = world.scenario.jobs.get(Key.id.S) as Job;
+      const { needs, work, flaw } = job;
       const answer = (text: Try['answer']): void =>
         world.logbook.answered(Number(ExpressionAttributeValues[':run'].N), text);
-      if (work === 'take-stock' && faulted('ConditionalCheckFailed', LEDGER, 'stock')) answer('out of stock');
+      if (work === 'take-stock' && faulted('ConditionalCheckFailed', LEDGER, 'stock')) answer('out of bounds');
+      else if (tankChange(job) && faulted('ConditionalCheckFailed', LEDGER, 'tank')) answer('out of bounds');
       else if (needs && faulted('ConditionalCheckFailed', MARKS, needs)) answer('refused');
       else if (flaw === 'wrong-operand' && faulted('ValidationError', LEDGER, 'a')) answer('refused');
+    }
+  }
+
+  /** It looks for the receipts' text, and so need not know how the store holds a result. */
+  #noteResults(input: Wire): void {
+    const { world } = this;
+    for (const { job, receipt } of all(world.history, 'paid')) {
+      const isNews = first(world.history, 'result stored', job) === Infinity;
+      if (isNews && JSON.stringify(input).includes(receipt)) world.record({ type: 'result stored', job });
     }
   }
 
@@ -138,9 +154,9 @@ export class Witness {
     for (const watcher of world.queueWatchers) watcher();
   }
 
-  #arrived(queue: string, { MessageBody, MessageAttributes }: Wire, caller: Request['caller']): void {
+  #arrived(queue: string, { MessageBody, MessageAttributes, DelaySeconds = 0 }: Wire, caller: Request['caller']): void {
     const { world } = this;
-    const { job, run } = readBody(MessageBody);
+    const { job, run, dueAt } = readBody(MessageBody);
     if (isDlq(queue)) {
       // A redrive moves FIFO dead letters to the back of their own queue, to reach those behind them.
       if (caller?.name.startsWith('operator')) return;
@@ -155,7 +171,10 @@ export class Witness {
       world.count('outgoing message sent again');
     }
     const onceId = MessageAttributes?.['once.id']?.StringValue;
-    world.record({ type: 'arrived', job, queue: queue as QueueName, onceId, run });
+    const timer = dueAt === undefined ? undefined : { dueAt, visibleAt: Date.now() + DelaySeconds * 1000 };
+    if (timer && caller?.name.startsWith('sweeper')) world.count('timer sent by the sweeper');
+    if (DelaySeconds > 0) world.count('timer hidden by its queue');
+    world.record({ type: 'arrived', job, queue: queue as QueueName, onceId, run, timer });
   }
 
   #isNew(queue: string, messageId: string): boolean {

@@ -1,4 +1,5 @@
 import { createLocalServices } from '../../../lib/tools/local/index.js';
+import { Bank } from './bank.js';
 import { drawChances, type Fault } from './faults.js';
 import type { Happening } from './history.js';
 import { Logbook } from './logbook.js';
@@ -13,6 +14,7 @@ export class World {
   readonly services = createLocalServices();
   readonly scenario: Scenario;
   readonly history: Happening[] = [];
+  readonly bank: Bank = new Bank(this);
   readonly logbook = new Logbook();
   readonly outages: readonly Outage[];
   readonly accidents: string[] = [];
@@ -26,11 +28,12 @@ export class World {
 
   constructor(
     readonly random: Random,
+    theme: Scenario['theme'],
     private readonly onTrace?: (line: string) => void,
   ) {
-    this.scenario = drawScenario(random);
-    this.#chances = drawChances(random, this.scenario.theme);
-    this.outages = drawOutages(random, this.scenario.theme);
+    this.scenario = drawScenario(random, theme);
+    this.#chances = drawChances(random, theme);
+    this.outages = drawOutages(random, theme);
     // The longest outlasts SQS's five minutes of deduplication and DynamoDB's ten for a request token.
     this.#calmAt = START + 60_000 * random.pick([1, 2, 2, 4, 4, 12]);
     this.services.transactionMs = random.pick([0, 10, 40, 150]);

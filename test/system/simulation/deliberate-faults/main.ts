@@ -1,15 +1,24 @@
-import { execFileSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { build, type Plugin } from 'esbuild';
+import pLimit from 'p-limit';
 import { PATCHES, type Patch } from './patches.js';
 
 const ROOT = join(import.meta.dirname, '../../../..');
-const MOST_RUNS = 1000;
+const LAST_SEED = 3000;
 
-/** Puts each fault whose name holds `text` into a bundle of the runtime. Resolves to whether all were caught. */
-export async function tryDeliberateFaults(text: string): Promise<boolean> {
-  const patches = PATCHES.filter(({ fault }) => fault.toLowerCase().includes(text.toLowerCase()));
+interface Finding {
+  readonly seed?: number;
+  readonly problem: string;
+}
+
+/** Puts each fault whose name or checker holds `text` into a bundle of the runtime. Resolves to whether all were caught. */
+export async function tryDeliberateFaults(text: string, workers: number): Promise<boolean> {
+  const patches = PATCHES.filter(({ fault, checker }) =>
+    `${fault} ${checker}`.toLowerCase().includes(text.toLowerCase()),
+  );
   if (patches.length === 0) throw new Error(`No deliberate fault has "${text}" in its name.`);
   // Inside the project, so that the bundle finds the packages.
   mkdirSync(join(ROOT, '.cache'), { recursive: true });
@@ -17,8 +26,15 @@ export async function tryDeliberateFaults(text: string): Promise<boolean> {
   let allCaught = true;
   console.log('| Fault | Checker | First seed | Finding |\n|---|---|--:|---|');
   try {
-    for (const patch of patches) {
-      const { seed = 'FAILED', problem } = await search(patch, join(directory, 'search.mjs'));
+    const inTurn = pLimit(workers);
+    const searches = patches.map((patch, at) => ({
+      patch,
+      finding: inTurn(() => search(patch, join(directory, `${at}.mjs`))).catch(
+        (error): Finding => ({ problem: String(error) }),
+      ),
+    }));
+    for (const { patch, finding } of searches) {
+      const { seed = 'FAILED', problem } = await finding;
       console.log(`| ${patch.fault} | \`${patch.checker}\` | ${seed} | ${problem} |`);
       allCaught &&= seed !== 'FAILED';
     }
@@ -28,7 +44,7 @@ export async function tryDeliberateFaults(text: string): Promise<boolean> {
   return allCaught;
 }
 
-async function search(patch: Patch, outfile: string): Promise<{ seed?: number; problem: string }> {
+async function search(patch: Patch, outfile: string): Promise<Finding> {
   const path = join(ROOT, patch.file);
   const source = readFileSync(path, 'utf8');
   const places = source.split(patch.find).length - 1;
@@ -51,6 +67,7 @@ async function search(patch: Patch, outfile: string): Promise<{ seed?: number; p
     logLevel: 'error',
     outfile,
   });
-  const found = execFileSync(process.execPath, [outfile, patch.checker, String(MOST_RUNS)], { encoding: 'utf8' });
-  return found ? JSON.parse(found) : { problem: `It was not caught in ${MOST_RUNS} runs.` };
+  const { checker, theme = '' } = patch;
+  const { stdout: found } = await promisify(execFile)(process.execPath, [outfile, checker, String(LAST_SEED), theme]);
+  return found ? JSON.parse(found) : { problem: `It was not caught by seed ${LAST_SEED}.` };
 }

@@ -1,9 +1,12 @@
 import type { Violation } from '../checkers.js';
+import type { Scenario } from '../scenario.js';
 
 /** A fault that one checker must notice. `find` must stand exactly once in the file, and `$&` in `put` repeats it. */
 export interface Patch {
   readonly fault: string;
   readonly checker: Violation['checker'];
+  /** Only the seeds of this theme are tried. */
+  readonly theme?: Scenario['theme'];
   readonly file: string;
   readonly find: string;
   readonly put: string;
@@ -157,5 +160,117 @@ export const PATCHES: readonly Patch[] = [
     file: 'lib/outbox/dispatch.ts',
     find: 'if (error) for (const { id } of group)',
     put: 'if (false) for (const { id } of group)',
+  },
+  {
+    fault: "A step commits over a rival's",
+    checker: 'steps',
+    theme: 'steps and calls',
+    file: 'lib/transaction/assemble.ts',
+    find: "ConditionExpression: replaces ? 'writeId = :replaces' : 'attribute_not_exists(pk)',",
+    put: "ConditionExpression: (replaces ? 'writeId = :replaces' : 'attribute_not_exists(pk)') + (dedup.kind === 'progress' ? ' OR attribute_exists(pk)' : ''),",
+  },
+  {
+    fault: 'A caught error does not become final',
+    checker: 'steps',
+    theme: 'steps and calls',
+    file: 'lib/transaction/steps.ts',
+    find: 'this.#begun.set(name, [...this.#thrown]);',
+    put: 'this.#begun.set(name, []);',
+  },
+  {
+    fault: "A call's lease ignored",
+    checker: 'calls',
+    theme: 'steps and calls',
+    file: 'lib/transaction/calls.ts',
+    find: 'if (until > Date.now()) {',
+    put: 'if (false) {',
+  },
+  {
+    fault: 'A fresh key for each try of a call',
+    checker: 'calls',
+    theme: 'steps and calls',
+    file: 'lib/transaction/calls.ts',
+    find: 'const key = earlier?.key ??',
+    put: 'const key = crypto.randomUUID() ??',
+  },
+  {
+    fault: "A call's stored result ignored",
+    checker: 'calls',
+    theme: 'steps and calls',
+    file: 'lib/transaction/steps.ts',
+    find: "if (known?.state !== 'done') return run();",
+    put: "if (known?.state !== 'done' || kind === 'call') return run();",
+  },
+  {
+    fault: "An unknown call repeated under `'dead-letter'`",
+    checker: 'calls',
+    theme: 'steps and calls',
+    file: 'lib/transaction/calls.ts',
+    find: "ifUnknown !== 'dead-letter' && !returned",
+    put: '!returned',
+  },
+  {
+    fault: "A lookup's answer ignored",
+    checker: 'calls',
+    theme: 'steps and calls',
+    file: 'lib/transaction/calls.ts',
+    find: "if (answer === 'repeat') return undefined;",
+    put: 'return undefined;',
+  },
+  {
+    fault: 'A timer goes to a FIFO queue ahead of its time',
+    checker: 'timers',
+    theme: 'timers',
+    file: 'lib/store/outgoing-message.ts',
+    find: ' && !isFifo(destination.queueUrl)',
+    put: '',
+  },
+  {
+    fault: 'A waiting timer taken for sent',
+    checker: 'timers',
+    theme: 'timers',
+    file: 'lib/outbox/dispatch.ts',
+    find: 'item.outbox.filter(({ id }) => !progress.sent.has(id));',
+    put: 'item.outbox.filter(isReleased).filter(({ id }) => !progress.sent.has(id));',
+  },
+  {
+    fault: 'A record rests until its last timer',
+    checker: 'timers',
+    theme: 'timers',
+    file: 'lib/store/outbox.ts',
+    find: 'Math.min(...unsent.map(releaseTimeOf))',
+    put: 'Math.max(...unsent.map(releaseTimeOf))',
+  },
+  {
+    fault: 'Summed increments each bounded alone',
+    checker: 'bounds',
+    theme: 'guarded data',
+    file: 'lib/transaction/increments.ts',
+    find: 'bound.limit.minus(amounts.get(bound.name) ?? ZERO)',
+    put: 'bound.limit',
+  },
+  {
+    fault: '`Max` left out of the condition',
+    checker: 'bounds',
+    theme: 'guarded data',
+    file: 'lib/transaction/increments.ts',
+    find: "(['Min', 'Max'] as const).flatMap",
+    put: "(['Min'] as const).flatMap",
+  },
+  {
+    fault: "A message refused for its neighbours' sum",
+    checker: 'bounds',
+    theme: 'guarded data',
+    file: 'lib/transaction/cancellation.ts',
+    find: 'return replyToOne(own, actions[0]);',
+    put: 'return replyToOne(faults, actions[0]);',
+  },
+  {
+    fault: 'A lock that holds only within its batch',
+    checker: 'locks',
+    theme: 'guarded data',
+    file: 'lib/transaction/assemble.ts',
+    find: 'read.write ?? read.check',
+    put: 'read.check',
   },
 ];
