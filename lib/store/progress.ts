@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { expiry, type ProgressItem, type Step, type StoreItem } from './items.js';
 import { encodeResult } from './results.js';
 import type { Store } from './store.js';
@@ -39,7 +40,8 @@ export async function settleCall(
   pk: string,
   name: string,
   settlement: Settlement,
-): Promise<Step['state'] | 'committed' | 'no such call'> {
+): Promise<Step['state'] | 'committed' | 'no such call' | 'tried again'> {
+  let meant: Step | undefined;
   for (;;) {
     const stored = await store.read<StoreItem>(pk);
     if (stored?.kind === 'dedup' || stored?.kind === 'outbox') return 'committed';
@@ -48,6 +50,9 @@ export async function settleCall(
     const state = stateOf(call);
     if (call.kind === 'step' && state !== 'done' && settlement !== 'not-made') return 'no such call';
     if (state === 'done' || state === 'running') return state;
+    // Our own write may have landed unheard. The operator knows nothing of a try that followed it.
+    meant ??= call;
+    if (!isDeepStrictEqual(call, meant)) return 'tried again';
     const done =
       settlement === 'not-made'
         ? undefined

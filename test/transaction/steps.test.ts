@@ -207,6 +207,23 @@ describe('a call that leaves no result', () => {
     expect(bank).toHaveBeenCalledTimes(calls);
   });
 
+  test('is not settled by a word that was given on an earlier try', async () => {
+    const bank = vi.fn().mockRejectedValue(new Error('no answer'));
+    const handler = (_message, tx) => tx.call('bank', bank, { ifUnknown: 'dead-letter' });
+    const world = await run(handler);
+    const tryAgainBeforeTheReply = async (_input, next) => {
+      await next();
+      await run(handler, {}, world);
+      return new ConnectionCut();
+    };
+    world.fault('PutItem', tryAgainBeforeTheReply, 1);
+
+    const found = await settleCall(new Store(world.dynamodb, 'store'), 'consumer#payments#p1', 'bank', 'not-made');
+    await run(handler, {}, world);
+    expect(bank).toHaveBeenCalledTimes(2);
+    expect(found).toBe('tried again');
+  });
+
   test.each([
     ['a class instance', new URL('http://localhost'), 'cannot be stored'],
     ['too much', 'x'.repeat(360 * 1024), '350 KB'],

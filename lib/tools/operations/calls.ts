@@ -15,6 +15,7 @@ const REFUSALS = {
   'no such call': 'No call of that name is recorded under its key.',
   done: 'That call has a result already, and it was left as it is.',
   running: 'That call is being made right now. Wait until its invocation has ended.',
+  'tried again': 'That call has been tried again meanwhile. Find out what became of that try, and settle it anew.',
 };
 
 /** Takes the call's result as JSON text, or nothing for a call that was not made. */
