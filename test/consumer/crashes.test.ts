@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { bundle } from '../../infra/bundle.js';
-import { createWorld, credit, denied } from '../support/world.js';
+import { createWorld, credit, denied, lambdaContext } from '../support/world.js';
 import { startNode } from '../tools/cli/command.js';
 
 const directory = mkdtempSync(join(tmpdir(), 'sqs-once-crash-'));
@@ -64,6 +64,17 @@ test('a handler that hangs is `Crashed`, and one that it kept from starting is n
   expect(world.failures()).toMatchObject([
     { reason: 'Crashed', key: 'hangs', errorName: 'DeadlineReached', attempts: 4 },
   ]);
+  expect(await world.balance()).toBe(5);
+});
+
+test("a second delivery of one receive does not take the first's mark for a crash", async () => {
+  const world = await createWorld();
+  await world.send({ id: 'suspect' });
+  for (const _crash of [1, 2]) await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  const twin = world.lambda(credit, { maxAttempts: 1 });
+  const deliverTwin = ({ record }) => twin({ Records: [record] }, lambdaContext());
+  await world.again(world.lambda(deliverTwin, { maxAttempts: 1 }));
+  expect(world.failures()).toEqual([]);
   expect(await world.balance()).toBe(5);
 });
 
