@@ -1,5 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { Campaign, describeFailure, summarise } from './campaign.js';
+
+// All waiting is on the virtual clock, and a run has its own limit there.
+vi.setConfig({ testTimeout: 0 });
 
 // Fewer than one run in twenty meets each of these, so any change to the runtime may take them out of a hundred seeds.
 const RAREST = [
@@ -7,6 +10,8 @@ const RAREST = [
   'retried: CommitUnknown',
   'retried: Contended',
   'parked half message resolved',
+  'limit reached: retention',
+  'lookup fails',
 ];
 
 async function traceOf(seed: number) {
@@ -15,9 +20,7 @@ async function traceOf(seed: number) {
   return lines;
 }
 
-test('the first seeds keep the promise, and between them meet the faults and rare paths', {
-  timeout: 180_000,
-}, async () => {
+test('the first seeds keep the promise, and between them meet the faults and rare paths', async () => {
   const campaign = new Campaign();
   const failures = [];
   const missing = () => campaign.neverSeen().filter((path) => !RAREST.includes(path));

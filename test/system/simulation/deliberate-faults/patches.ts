@@ -229,9 +229,9 @@ export const PATCHES: readonly Patch[] = [
     fault: 'A waiting timer taken for sent',
     checker: 'timers',
     theme: 'timers',
-    file: 'lib/outbox/dispatch.ts',
-    find: 'item.outbox.filter(({ id }) => !progress.sent.has(id));',
-    put: 'item.outbox.filter(isReleased).filter(({ id }) => !progress.sent.has(id));',
+    file: 'lib/outbox/save-progress.ts',
+    find: '!sent.has(id)',
+    put: '$& && item.outbox.every((message) => message.id !== id || !(message.at > Date.now() + 900_000))',
   },
   {
     fault: 'A record rests until its last timer',
