@@ -62,7 +62,7 @@ function send({ dynamodb }: Store, byItem: readonly [SameItem, ...SameItem[]]): 
 /** A record proves the commit. Its absence proves nothing: the request may still be on its way. */
 async function findOut(store: Store, commits: readonly Commit[], cause: Error): Promise<Reply[]> {
   const found = await store.readMany(commits.map(({ dedup }) => dedup.pk)).catch(() => new Map<string, Item>());
-  const error = new OnceError('CommitUnknown', `The commit got no clear answer, but ${cause.name}.`, {
+  const error = new OnceError('CommitUnknown', `The commit got no clear answer: ${cause.name}.`, {
     cause,
     detail: cause.message,
   });

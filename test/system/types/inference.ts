@@ -6,7 +6,7 @@ import { Entity, item, PutTransaction, string, Table } from 'dynamodb-toolbox';
 import { Entity as ElectroEntity, Service } from 'electrodb';
 import middy6 from 'middy6';
 import { pino } from 'pino';
-import { createProducer, eachMessage, type Message, transactionalSqs, transportId } from 'sqs-once';
+import { byType, createProducer, eachMessage, type Message, transactionalSqs, transportId } from 'sqs-once';
 import * as v from 'valibot';
 import { expectTypeOf } from 'vitest';
 import { z } from 'zod';
@@ -89,3 +89,34 @@ createProducer().sendInTransaction(
   },
   { retries: 1 },
 );
+
+middy()
+  .use(transactionalSqs())
+  .handler(
+    byType(
+      { type: ({ body, envelope }) => envelope.detailType ?? body.type },
+      {
+        paid: eachMessage({ schema: zodPayment, key: ({ body }) => body.id }, ({ body }) => {
+          expectTypeOf(body).toEqualTypeOf<{ id: string; cents: number }>();
+        }),
+        noted: eachMessage({ schema: z.object({ id: z.bigint() }), key: ({ body }) => body.id }, ({ body }) => {
+          expectTypeOf(body).toEqualTypeOf<{ id: bigint }>();
+        }),
+        pending: 'ignore',
+      },
+    ),
+  );
+
+eachMessage({ decode: async (text) => ({ id: text }), key: ({ body }) => body.id }, async ({ body }, tx) => {
+  expectTypeOf(body).toEqualTypeOf<{ id: string }>();
+  expectTypeOf(await tx.step('reserve', async () => 5)).toEqualTypeOf<number>();
+  expectTypeOf(await tx.call('bank', async ({ key }) => ({ key }), { ifUnknown: () => 'repeat' })).toEqualTypeOf<{
+    key: string;
+  }>();
+  // @ts-expect-error A lookup must answer with what the call would have.
+  await tx.call('mail', () => 'sent', { ifUnknown: () => ({ result: 5 }) });
+});
+
+expectTypeOf(createProducer().request({ id: 'o1', payload: {} }, async () => ({ ok: true }))).toEqualTypeOf<
+  Promise<{ ok: boolean }>
+>();
