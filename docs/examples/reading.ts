@@ -6,6 +6,11 @@ import { z } from 'zod';
 
 const TableName = process.env.ACCOUNTS_TABLE;
 const Charge = z.object({ id: z.coerce.string(), account: z.string(), cents: z.int() });
+
+export const charges = eachMessage({ schema: Charge, key: ({ body }) => body.id }, ({ body }, tx) => {
+  tx.add({ TableName, Key: { id: body.account }, Add: { balance: body.cents } });
+});
+
 const Refund = z.object({ refundId: z.string(), account: z.string(), cents: z.int() });
 
 export const handler = middy()
