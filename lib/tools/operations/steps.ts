@@ -13,6 +13,7 @@ export function stateText({ state }: StepSummary): string {
   return STATES.get(state) ?? state;
 }
 
-export function canBeSettled({ kind, state }: StepSummary): boolean {
-  return kind === 'call' && (state === 'unknown' || state === 'threw');
+/** Only a call can be unknown. A step that threw can be settled too, but only so that it runs again. */
+export function canBeSettled({ state }: StepSummary): boolean {
+  return state === 'unknown' || state === 'threw';
 }

@@ -138,12 +138,17 @@ test('an outage has its line, and an unknown call is settled', async (context) =
   const shop = await createShop(context);
   const { store } = shop.access;
   await announceOutage(store, await addFailures(store, 'health#payments', [...'abcde']), 'Error: Bank is down');
-  const claim = await shop.begin('consumer#payments#p', [{ name: 'bank', kind: 'call', state: 'unknown' }]);
+  const claim = await shop.begin('consumer#payments#p', [
+    { name: 'fee', kind: 'step', state: 'threw' },
+    { name: 'bank', kind: 'call', state: 'unknown' },
+  ]);
   await shop.forge({ id: 'pay-me' }, { store: claim, stack: 'Error: No answer\n    at pay (bank.ts:7:3)' });
   const { page, button, see } = await open(context, shop);
   await see(/In an outage since.*Bank is down/);
   await button(/pay-me/).click();
   await see('at pay (bank.ts:7:3)');
+  await button('Let it run again').click();
+  await see('Settled fee');
   await button('Settle…').click();
   await page.getByLabel('Its result, as JSON').fill('{"ref":7}');
   await button('It was made').click();

@@ -58,7 +58,15 @@ describe.concurrent('a message with steps', () => {
     const pay = () => Promise.reject(new Error(`No answer to call ${++calls}`));
     shop.handler = middy()
       .use(
-        transactionalSqs({ ...consumer, consumer: 'payments', partialResponses: true, dynamodb, sqs, logger: quiet }),
+        transactionalSqs({
+          ...consumer,
+          consumer: 'payments',
+          maxAttempts: 1,
+          partialResponses: true,
+          dynamodb,
+          sqs,
+          logger: quiet,
+        }),
       )
       .handler(
         eachMessage({ key: ({ body }) => body.id }, async ({ body }, tx) => {
@@ -66,10 +74,10 @@ describe.concurrent('a message with steps', () => {
           shop.handled.push([body.note, await tx.call('bank', pay, { ifUnknown: 'dead-letter' })]);
         }),
       );
-    await shop.deadLetter([{ id: 'p', note: 'old' }]);
-    shop.aws.clock.advance(3_600_000);
-    const [id] = await shop.deadLetter([]);
-    expect((await shop.dlq('show', id)).stdout).toMatch(/CallOutcomeUnknown.*step reserve +done.*call bank +unknown/s);
+    const [id] = await shop.deadLetter([{ id: 'p', note: 'old' }]);
+    expect((await shop.dlq('show', id)).stdout).toMatch(
+      /Retries ended +maxAttempts.*step reserve +done.*call bank +unknown/s,
+    );
 
     await shop.dlq('settle', id, '--result', '"r-81"', '--yes');
     await shop.dlq('redrive', '--all', '--yes', '--body-file', shop.file('new.json', '{"id":"p","note":"new"}'));

@@ -142,7 +142,13 @@ export async function createShop(
     /** Records steps under a key, as a handler that has begun them does. Resolves to a dead letter's claim to it. */
     async begin(pk, steps) {
       const identity = { pk, retentionSeconds: RETENTION_SECONDS };
-      const item = { kind: 'progress', ...writtenNow(identity), steps, expiresAt: expiry(RETENTION_SECONDS) };
+      const item = {
+        kind: 'progress',
+        ...writtenNow(identity),
+        steps,
+        revision: 1,
+        expiresAt: expiry(RETENTION_SECONDS),
+      };
       await replaceProgress(shop.store, item, undefined);
       return { tableName: 'store', ...identity };
     },

@@ -17,8 +17,8 @@ export function Steps({ steps, place, onSettled }: Props): VNode | null {
   const settling = useCall<string>('settle');
   const [call, setCall] = useState<string>();
 
-  async function settle(result: string | undefined): Promise<void> {
-    if (!(await settling.run({ ...place, call, result }))) return;
+  async function settle(result: string | undefined, name = call): Promise<void> {
+    if (!(await settling.run({ ...place, call: name, result }))) return;
     setCall(undefined);
     onSettled();
   }
@@ -39,7 +39,12 @@ export function Steps({ steps, place, onSettled }: Props): VNode | null {
               </b>
             </code>
             <span class={`pill ${step.state === 'done' ? 'good' : 'warning'}`}>{stateText(step)}</span>
-            {place && canBeSettled(step) && call !== step.name && (
+            {place && canBeSettled(step) && step.kind === 'step' && (
+              <button type="button" disabled={settling.busy} onClick={() => settle(undefined, step.name)}>
+                Let it run again
+              </button>
+            )}
+            {place && canBeSettled(step) && step.kind === 'call' && call !== step.name && (
               <button type="button" onClick={() => setCall(step.name)}>
                 Settle…
               </button>
