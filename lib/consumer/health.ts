@@ -46,6 +46,11 @@ export class Health {
     this.#hasCommitted = true;
   }
 
+  /** For a message whose key is not read yet. Shared under its id, it would later count again under its key. */
+  noteStoreFailure(): void {
+    if (!isOutage(this.#stored)) this.#storeIsDown = true;
+  }
+
   /** Resolves to the run that this failure is part of, or to nothing beside a commit. It never rejects. */
   async noteFailure(message: string, error: Error): Promise<FailureRun | undefined> {
     if (this.#hasCommitted) return undefined;

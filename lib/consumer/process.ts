@@ -27,6 +27,7 @@ export async function deliver(batch: Batch, arrival: Arrival): Promise<Settled> 
   const label = early?.label ?? history.label ?? {};
 
   const reasonNotToRun = whyNotRun(batch, history) ?? (alone ? await markAsRunning(batch, arrival, label) : undefined);
+  if (reasonNotToRun?.kind === 'failed' && !label.pk) batch.health.noteStoreFailure();
   if (reasonNotToRun) return settle(batch, arrival, label, reasonNotToRun);
   if (early) return processInTurn(batch, { record, history, hadItsTurn: hasItsTurn(batch, arrival), reading: early });
 

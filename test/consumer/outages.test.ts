@@ -32,6 +32,18 @@ const outageLines = (world) =>
     .map(({ message }) => message.split(':')[0])
     .filter((text) => text.startsWith('Outage'));
 
+test('three bad messages are no outage, though they also failed before their keys were read', async () => {
+  const world = await createQueue();
+  const lambda = world.lambda(down, { maxAttempts: 2 });
+  await world.sendAll(numbered(3));
+  await world.poll(lambda);
+  const heal = world.fault('BatchGetItem', denied);
+  await runCoarsely(world, 10 * MINUTE, lambda);
+  heal();
+  await world.runFor(HOUR, lambda);
+  expect(world.failures().map(({ limit }) => limit)).toEqual(['maxAttempts', 'maxAttempts', 'maxAttempts']);
+});
+
 describe('no good message is dead-lettered', () => {
   test.each([30 * MINUTE, 2 * HOUR])(
     'when the dependency is down for %i s, and all apply within 16 minutes of its return',
