@@ -33,7 +33,9 @@ export async function stage(
   if (job.flaw === 'empty-key') tx.delete({ TableName: LEDGER, Key: { id: '' } });
   if (world.strikes('slow handler')) await sleep(world.random.between(1, world.random.pick([500, 40_000])));
   if (job.flaw === 'poison' || world.strikes('handler throws PermanentError')) throw new PermanentError('Refused');
-  if (job.flaw === 'hangs' || world.suffers('long outage: the dependency hangs')) await sleep(MINUTE_MS);
+  // No invocation lasts this long, even one that is stalled.
+  if (job.flaw === 'hangs') await sleep(10 * MINUTE_MS);
+  if (world.suffers('long outage: the dependency hangs')) await sleep(MINUTE_MS);
   if (job.flaw === 'postpones' || world.suffers('long outage: the dependency asks for RetryLater')) {
     throw new RetryLater(world.random.pick([60, 600, 1800]));
   }

@@ -8,10 +8,15 @@ import type { Network } from './network.js';
 import { cutsOffTheDlq } from './outages.js';
 import { Process } from './process.js';
 import { createQueue, DESTINATIONS, dlqOf, STORE, urlOf } from './resources.js';
-import type { Job, QueueName } from './scenario.js';
+import type { Job, QueueName, Scenario } from './scenario.js';
 import { MINUTE_MS } from './virtual-time.js';
 import type { Witness } from './witness.js';
 import type { World } from './world.js';
+
+const BATCH_SIZES: Partial<Record<Scenario['theme'], readonly number[]>> = {
+  'crowded batch': [10],
+  'guarded data': [3, 3, 10],
+};
 
 interface Instance {
   readonly process: Process;
@@ -52,7 +57,7 @@ export class Consumer {
       partialResponses,
     };
     this.#mapping = {
-      batchSize: world.scenario.theme === 'crowded batch' ? 10 : random.pick([1, 3, 3, 10, 10]),
+      batchSize: random.pick(BATCH_SIZES[world.scenario.theme] ?? [1, 3, 3, 10, 10]),
       reportBatchItemFailures: partialResponses || random.chance(0.3),
     };
     this.#timeoutMs = random.pick([5000, 10_000, 30_000]);

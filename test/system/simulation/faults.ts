@@ -36,7 +36,7 @@ const CHANCES = {
   'lost reply from the bank': COMMON,
   'the bank works until the deadline': COMMON,
   'call that ignores its signal': COMMON,
-  'lookup fails': COMMON,
+  'lookup fails': [0.3, 0.6],
   'repeated producer call': UP_TO_ALWAYS,
   'local transaction aborted': [0.2, 0.5],
   'listener throws': [0.1, 0.3, 1],

@@ -62,7 +62,7 @@ export interface Scenario {
 }
 
 const WORK: readonly Job['work'][] = ['mark', 'add', 'add', 'read-update', 'read-put', 'transfer', 'take-stock'];
-const GUARDED_WORK: readonly Job['work'][] = ['draw', 'draw', 'fill', 'fill', 'book', 'book'];
+const GUARDED_WORK: readonly Job['work'][] = ['draw', 'draw', 'draw', 'fill', 'fill', 'fill', 'book', 'book'];
 const CALLS: readonly Part['kind'][] = ['call that repeats', 'call that dead-letters', 'call that looks up'];
 // A standard queue can hide a message for 900 seconds.
 const TIMER_SECONDS = [-5, 2, 90, 890, 910, 1800, 3600];

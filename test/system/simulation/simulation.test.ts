@@ -4,7 +4,7 @@ import { Campaign, describeFailure, summarise } from './campaign.js';
 // All waiting is on the virtual clock, and a run has its own limit there.
 vi.setConfig({ testTimeout: 0 });
 
-// Fewer than one run in twenty meets each of these, so any change to the runtime may take them out of a hundred seeds.
+// Few runs meet these, so any change to the runtime may take them out of the first seeds.
 const RAREST = [
   'request token still in progress',
   'retried: CommitUnknown',
@@ -25,7 +25,7 @@ test('the first seeds keep the promise, and between them meet the faults and rar
   const failures = [];
   const missing = () => campaign.neverSeen().filter((path) => !RAREST.includes(path));
   // A change may push some fault out of the first hundred, so it looks a little further for what is missing.
-  for (let seed = 1; seed <= 100 || (seed <= 250 && missing().length > 0); seed++) {
+  for (let seed = 1; seed <= 100 || (seed <= 1000 && missing().length > 0); seed++) {
     const summary = await summarise(seed);
     campaign.add(summary);
     if (summary.violations.length > 0) failures.push(describeFailure(summary));

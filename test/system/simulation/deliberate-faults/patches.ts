@@ -24,7 +24,7 @@ export const PATCHES: readonly Patch[] = [
     fault: 'The dedup record in a call of its own',
     checker: 'once',
     file: 'lib/transaction/request.ts',
-    find: 'await send(store, byItem);',
+    find: 'const request = (): Promise<unknown> => send(store, byItem);',
     put: 'await send(store, [byItem[0]]); delete byItem[0][0].input.ConditionExpression; $&',
   },
   {
@@ -81,8 +81,8 @@ export const PATCHES: readonly Patch[] = [
     fault: 'A sent record left without an expiry',
     checker: 'settling',
     file: 'lib/store/outbox.ts',
-    find: '#expiresAt = :expiresAt REMOVE',
-    put: '#sentAt = :expiresAt REMOVE',
+    find: '#v = :v, #expiresAt = :expiresAt,',
+    put: '#v = :v, #sentAt = :expiresAt,',
   },
   {
     fault: 'Failures in an outage count',
@@ -230,8 +230,8 @@ export const PATCHES: readonly Patch[] = [
     checker: 'timers',
     theme: 'timers',
     file: 'lib/outbox/save-progress.ts',
-    find: '!sent.has(id)',
-    put: '$& && item.outbox.every((message) => message.id !== id || !(message.at > Date.now() + 900_000))',
+    find: 'messages.filter(({ id }) => !sent.has(id))',
+    put: '$&.filter(isReleased)',
   },
   {
     fault: 'A record rests until its last timer',
