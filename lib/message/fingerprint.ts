@@ -1,10 +1,10 @@
-import { createHash, hash } from 'node:crypto';
+import { createHash, type Hash, hash } from 'node:crypto';
 import { isAnyArrayBuffer, isDate } from 'node:util/types';
 import { OnceError } from '../support/errors.js';
 import { type Attribute, isBinary } from './attributes.js';
 import type { JsonObject } from './json.js';
 import { checkDepth, isPlainObject } from './json.js';
-import { isLongNumber, numberText } from './numbers.js';
+import { isLongNumber, type NumberValue, numberText } from './numbers.js';
 import { isSizeAttribute } from './payloads.js';
 
 /** Digests of what tells two messages apart. They are stored, so each must come out the same in every release. */
@@ -27,6 +27,7 @@ export interface Fingerprinted {
 }
 
 const HASHED_AT_ONCE = 65_536;
+const MAY_NEED_ESCAPES = /[^ !#-[\]-\ud7ff]/;
 
 // What tracers and loggers add afresh to each send. Names are compared in lower case, without punctuation.
 const TRACING_FIELD =
@@ -43,57 +44,84 @@ export function digest(text: string): string {
 }
 
 export function digestOfValue(value: unknown): string {
-  return digestWith(value, numberText);
+  return new JsonHasher(numberText).digest(value);
 }
 
 /** `rounded` is the digest of the value as `JSON.parse` would have read it. */
 export function digestsOfValue(value: unknown): { exact: string; rounded: string } {
-  let hasLongNumber = false;
-  const exact = digestWith(value, (long) => {
-    hasLongNumber = true;
-    return numberText(long);
-  });
-  return {
-    exact,
-    rounded: hasLongNumber ? digestWith(value, (long) => JSON.stringify(Number(long.toString()))) : exact,
-  };
+  const hasher = new JsonHasher(numberText);
+  const exact = hasher.digest(value);
+  return { exact, rounded: hasher.metLongNumber ? new JsonHasher(roundedText).digest(value) : exact };
 }
 
-/** The digest of a value as JSON with sorted names and no white space, hashed as it is written. */
-function digestWith(value: unknown, spell: typeof numberText): string {
-  let hasher: ReturnType<typeof createHash> | undefined;
-  let text = '';
+function roundedText(long: bigint | NumberValue): string {
+  return JSON.stringify(Number(long.toString()));
+}
 
-  function write(value: unknown, depth: number): void {
+/** Hashes one value as JSON with sorted names and no white space, piece by piece as that is written. */
+class JsonHasher {
+  metLongNumber = false;
+  #hash: Hash | undefined;
+  #text = '';
+
+  constructor(private readonly spell: typeof numberText) {}
+
+  digest(value: unknown): string {
+    this.#write(value, 0);
+    return this.#hash ? this.#hash.update(this.#text).digest('base64url') : digest(this.#text);
+  }
+
+  #write(value: unknown, depth: number): void {
     checkDepth(depth);
-    if (text.length > HASHED_AT_ONCE) {
-      hasher = (hasher ?? createHash('sha256')).update(text);
-      text = '';
-    }
+    this.#hashIfLong();
     const plain = typeof value === 'object' && value !== null ? asData(value) : value;
-    if (isLongNumber(plain)) text += spell(plain);
-    else if (typeof plain !== 'object' || plain === null) text += JSON.stringify(plain);
+    if (typeof plain === 'string') this.#writeString(plain);
+    else if (isLongNumber(plain)) {
+      this.metLongNumber = true;
+      this.#text += this.spell(plain);
+    } else if (typeof plain !== 'object' || plain === null) this.#text += JSON.stringify(plain);
     else if (Array.isArray(plain)) {
-      text += '[';
+      this.#text += '[';
       for (let at = 0; at < plain.length; at++) {
-        if (at > 0) text += ',';
-        write(plain[at], depth + 1);
+        if (at > 0) this.#text += ',';
+        this.#write(plain[at], depth + 1);
       }
-      text += ']';
+      this.#text += ']';
     } else {
-      text += '{';
+      this.#text += '{';
       let separator = '';
       for (const name of Object.keys(plain).sort()) {
-        text += `${separator}${JSON.stringify(name)}:`;
-        write((plain as JsonObject)[name], depth + 1);
+        this.#text += `${separator}"${escaped(name)}":`;
+        this.#write((plain as JsonObject)[name], depth + 1);
         separator = ',';
       }
-      text += '}';
+      this.#text += '}';
     }
   }
 
-  write(value, 0);
-  return hasher ? hasher.update(text).digest('base64url') : digest(text);
+  /** In pieces, since each whole copy of a large payload's string may take 50 MB. */
+  #writeString(value: string): void {
+    this.#text += '"';
+    for (let start = 0, end = 0; start < value.length; start = end) {
+      end = start + HASHED_AT_ONCE;
+      // The halves of a surrogate pair would each be escaped.
+      if (end < value.length && (value.codePointAt(end - 1) as number) > 0xffff) end++;
+      this.#text += escaped(value.slice(start, end));
+      this.#hashIfLong();
+    }
+    this.#text += '"';
+  }
+
+  #hashIfLong(): void {
+    if (this.#text.length <= HASHED_AT_ONCE) return;
+    this.#hash = (this.#hash ?? createHash('sha256')).update(this.#text);
+    this.#text = '';
+  }
+}
+
+/** What JSON has between a string's quotes. */
+function escaped(text: string): string {
+  return MAY_NEED_ESCAPES.test(text) ? JSON.stringify(text).slice(1, -1) : text;
 }
 
 /** `decode` and `fingerprint` may return what JSON has no form for, and would show as `{}` whatever it held. */

@@ -26,8 +26,7 @@ export function parseJson(text: unknown, what = 'The text'): unknown {
   if (typeof text !== 'string') return text;
   const json = withoutByteOrderMark(text);
   try {
-    const rounded = JSON.parse(json);
-    return MAY_HOLD_LONG_NUMBER.test(json) ? withLongNumbers(json, rounded) : rounded;
+    return MAY_HOLD_LONG_NUMBER.test(json) ? parseWithLongNumbers(json) : JSON.parse(json);
   } catch (error) {
     // The parser's own text quotes the body.
     const detail = (error as Error).message;
@@ -53,23 +52,29 @@ export function withoutByteOrderMark(text: string): string {
  * Swaps each long number for a marked string and lets `JSON.parse` read the rest, so the two agree on all else.
  * Parsers written in JavaScript build strings a character at a time, which takes some 35 bytes of memory for each.
  */
-function withLongNumbers(json: string, rounded: unknown): unknown {
+function parseWithLongNumbers(json: string): unknown {
   const mark = crypto.randomUUID();
   const numbers: ExactValue[] = [];
-  let inString = false;
-  const marked = json.replace(ESCAPE_QUOTE_OR_LONG_NUMBER, (token) => {
+  let [marked, copiedTo, inString] = ['', 0, false];
+  // Not `replace`, which holds all its matches at once, and a large payload has millions.
+  for (const { 0: token, index } of json.matchAll(ESCAPE_QUOTE_OR_LONG_NUMBER)) {
     if (token === '"') inString = !inString;
-    if (inString || token === '"') return token;
+    if (inString || token === '"' || !JSON_NUMBER.test(token)) continue;
     const value = jsonNumber(token);
-    return typeof value === 'number' ? token : `"${mark}${numbers.push(value) - 1}"`;
-  });
-  if (numbers.length === 0) return rounded;
+    if (typeof value === 'number') continue;
+    marked += `${json.slice(copiedTo, index)}"${mark}${numbers.push(value) - 1}"`;
+    copiedTo = index + token.length;
+  }
+  if (numbers.length === 0) return JSON.parse(json);
+  // A number in the place of a name would pass once it is marked.
+  JSON.parse(json);
 
-  const root = { value: JSON.parse(marked) };
+  const root = { value: JSON.parse(marked + json.slice(copiedTo)) };
   // Not a reviver, which recurses and so fails on deep nesting that `JSON.parse` takes.
   const holders: JsonObject[] = [root];
   for (let holder = holders.pop(); holder; holder = holders.pop()) {
-    for (const [name, value] of Object.entries(holder)) {
+    for (const name of Object.keys(holder)) {
+      const value = holder[name];
       if (typeof value === 'object' && value !== null) holders.push(value as JsonObject);
       else if (typeof value === 'string' && value.startsWith(mark))
         holder[name] = numbers[Number(value.slice(mark.length))];
