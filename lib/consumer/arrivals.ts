@@ -26,7 +26,7 @@ export async function prepareArrivals(
   });
   await waitBriefly(batch.end, Promise.all(arrivals.map(({ reading }) => reading))).catch(() => {});
   if (histories.some(({ unreadable }) => !unreadable))
-    await lookups.keys([...labels.values()].flatMap(({ pk }) => pk ?? []));
+    await lookups.keys([...labels.values()].map(({ pk }) => pk).filter((pk) => pk !== undefined));
 
   // A known duplicate runs no handler, so it is settled and deleted before any message that may crash.
   const isKnown = ({ record }: Arrival): boolean => lookups.isCommitted(labels.get(record)?.pk ?? '');

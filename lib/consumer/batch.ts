@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { SendBuffer } from '../outbox/send-buffer.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError } from '../support/errors.js';
-import { groupBy } from '../support/lists.js';
+import { forEachAtMost, groupBy } from '../support/lists.js';
 import { type Deadline, type Deadlines, deadlineReached } from '../support/time.js';
 import { openWorkspace } from '../transaction/run.js';
 import { acknowledge } from './acknowledge.js';
@@ -79,8 +79,9 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
       ? groupBy(arrivals, ({ record }) => groupOf(record))
       : arrivals.map((arrival) => [arrival]);
     const hasAlone = (lane: readonly Arrival[]): boolean => lane.some(({ alone }) => alone);
-    const underWay = pLimit(Math.max(MAX_UNDER_WAY, settings.concurrency));
-    await underWay.map(
+    const mostUnderWay = Math.max(MAX_UNDER_WAY, settings.concurrency);
+    await forEachAtMost(
+      mostUnderWay,
       lanes.filter((lane) => !hasAlone(lane)),
       runLane,
     );
@@ -88,7 +89,9 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
     const suspects = lanes.filter(hasAlone).sort((a, b) => crashesIn(a) - crashesIn(b));
     let next = 0;
     while (next < suspects.length && !stop.passed) await runLane(suspects[next++] as Arrival[]);
-    await underWay.map(suspects.slice(next), (lane) => runLane(lane.map((arrival) => ({ ...arrival, alone: false }))));
+    await forEachAtMost(mostUnderWay, suspects.slice(next), (lane) =>
+      runLane(lane.map((arrival) => ({ ...arrival, alone: false }))),
+    );
   }
 
   /** What no longer fits into a retry: a message on its last chance, or one that staged more after its commit. */

@@ -122,13 +122,19 @@ async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Pr
         origin: originOf(batch, delivery, fields),
         retentionSeconds: settings.retentionSeconds,
       }),
-      carried: () => carriedFrom(settings, record, fields),
       known: batch.committed.get(pk) ?? batch.lookups.known(pk),
-      checkOwner: (stored) => checkOwner(settings, stored, label, editOf(fields)),
-      sendOutbox: (item) => send(batch, item),
-      // The slot is free again once the handler has staged.
-      stage: (tx) =>
-        handlerSlots(async () => {
+      carried() {
+        return carriedFrom(settings, record, fields);
+      },
+      checkOwner(stored) {
+        checkOwner(settings, stored, label, editOf(fields));
+      },
+      sendOutbox(item) {
+        return send(batch, item);
+      },
+      stage(tx) {
+        // The slot is free again once the handler has staged.
+        return handlerSlots(async () => {
           stop.throwIfPassed();
           returnedInTime = false;
           try {
@@ -141,7 +147,8 @@ async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Pr
           } finally {
             returnedInTime = !stop.passed;
           }
-        }),
+        });
+      },
     });
     return await accept(batch, transacted);
   } catch (thrown) {

@@ -74,29 +74,30 @@ export async function readRecord(reader: Reader, record: SQSRecord, download?: D
       throw new OnceError('UnknownType', `No route takes the type "${type}". Add one to byType.`);
     const custom = route.fingerprint && (await customFingerprint(route.fingerprint, raw));
 
-    const validated = (value: unknown): unknown => (route.schema ? validate(route.schema, value) : value);
-    const source = {
-      body: await validated(payload),
-      attributes: raw.attributes,
-      envelope: raw.envelope,
-      record,
-      context,
-    };
+    const body = await validated(route, payload);
+    const { attributes: plain, envelope } = raw;
+    const source = { body, attributes: plain, envelope, record, context };
     const key = keyOf(route, source, payload);
     const pk = recordKey('consumer', settings.consumer, key);
-    const label = {
-      type,
-      key,
-      pk,
-      fingerprint,
-      parts: { type: wholeType && digest(wholeType), custom, ...parts },
-      ...idsOf(record, fields),
+    const { correlationId, traceId } = idsOf(record, fields);
+    const allParts = { type: wholeType && digest(wholeType), custom, ...parts };
+    return {
+      kind: 'message',
+      label: { type, key, pk, fingerprint, parts: allParts, correlationId, traceId },
+      handler: route.handler,
+      fields,
+      async freshBody() {
+        return validated(route, await decode(router, opened.content));
+      },
+      ...source,
     };
-    const freshBody = async (): Promise<unknown> => validated(await decode(router, opened.content));
-    return { kind: 'message', label, handler: route.handler, fields, freshBody, ...source };
   } catch (thrown) {
     return { kind: 'failed', label: { type, ...idsOf(record, fields) }, error: toError(thrown) };
   }
+}
+
+function validated({ schema }: Route, payload: unknown): unknown {
+  return schema ? validate(schema, payload) : payload;
 }
 
 async function open(
@@ -151,19 +152,20 @@ function plainAttributes(attributes: readonly Attribute[]): KeySource['attribute
 }
 
 function keyOf({ key }: Route, source: KeySource, payload: unknown): string {
-  const unusable = (problem: string, detail?: string): OnceError => {
-    const message = `The message has no usable key: \`${clip(String(key).replace(/\s+/g, ' '), 100)}\` ${problem}.`;
-    return new OnceError('InvalidMessage', message + envelopeHint(payload), { detail });
-  };
   let value: unknown;
   try {
     value = key(source);
   } catch (error) {
-    throw unusable('threw', errorText(toError(error)));
+    throw unusableKey(key, payload, 'threw', errorText(toError(error)));
   }
   const text = keyText(value);
   if (text) return text;
-  throw unusable(`gave ${describe(value)}, not a non-empty string or an exact whole number`);
+  throw unusableKey(key, payload, `gave ${describe(value)}, not a non-empty string or an exact whole number`);
+}
+
+function unusableKey(key: Route['key'], payload: unknown, problem: string, detail?: string): OnceError {
+  const message = `The message has no usable key: \`${clip(String(key).replace(/\s+/g, ' '), 100)}\` ${problem}.`;
+  return new OnceError('InvalidMessage', message + envelopeHint(payload), { detail });
 }
 
 function describe(value: unknown): string {

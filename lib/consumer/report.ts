@@ -46,11 +46,13 @@ export function reportBatch(
   const { consumer, logger, logEveryMessage } = settings;
   for (const { record, label, attempt, outcome: decided } of batch) {
     const { kind: outcome, reason, error, delaySeconds, limit }: Reported = decided;
-    const { key, type } = label;
-    const fields = { consumer, messageId: record.messageId, key, type, attempt, outcome, reason, delaySeconds };
     // The retry ahead of it has the error, and its line in the log.
     const isQuiet = !error || reason === 'HeldBack';
-    outcomes.publish({ error: isQuiet ? undefined : errorText(error), ...fields } satisfies MessageOutcome);
+    if (outcomes.hasSubscribers) {
+      const { key, type } = label;
+      const fields = { consumer, messageId: record.messageId, key, type, attempt, outcome, reason, delaySeconds };
+      outcomes.publish({ error: isQuiet ? undefined : errorText(error), ...fields } satisfies MessageOutcome);
+    }
     if (isQuiet && !logEveryMessage) continue;
     const [level, message] = LINES[outcome];
     const failure = !isQuiet && { ...errorFields(error), stack: stackOf(error) };

@@ -27,21 +27,32 @@ export const ROOM_FOR_MESSAGES = MAX_ITEM_BYTES - HEADROOM_BYTES - RECORD_BYTES;
 
 /** An item's size as DynamoDB counts it. */
 export function itemBytes(item: Item): number {
-  return sum(Object.entries(item), ([name, value]) => Buffer.byteLength(name) + valueBytes(value));
+  let bytes = 0;
+  for (const name of Object.keys(item)) bytes += Buffer.byteLength(name) + valueBytes(item[name] as AttributeValue);
+  return bytes;
 }
 
 /** Leaves out the origin's last fields until the record fits the one write unit that it would take without them. */
 export function withinOneUnit(identity: Identity): Identity {
-  const { pk, origin, parts = {} } = identity;
-  const textBytes = ([name, value]: [string, unknown]): number =>
-    value === undefined ? 0 : name.length + 1 + Buffer.byteLength(String(value));
-  let room = WRITE_UNIT_BYTES - PLAIN_RECORD_BYTES - Buffer.byteLength(pk) - sum(Object.entries(parts), textBytes);
-  const kept = Object.entries(origin ?? {}).filter((field) => {
-    const fits = textBytes(field) <= room;
-    if (fits) room -= textBytes(field);
+  const { pk, origin = {}, parts = {} } = identity;
+  let room = WRITE_UNIT_BYTES - PLAIN_RECORD_BYTES - Buffer.byteLength(pk) - fieldsBytes(parts);
+  if (fieldsBytes(origin) <= room) return identity;
+  const kept = Object.entries(origin).filter(([name, value]) => {
+    const fits = fieldBytes(name, value) <= room;
+    if (fits) room -= fieldBytes(name, value);
     return fits;
   });
   return { ...identity, origin: Object.fromEntries(kept) };
+}
+
+function fieldsBytes(fields: object): number {
+  let bytes = 0;
+  for (const name in fields) bytes += fieldBytes(name, fields[name as keyof object]);
+  return bytes;
+}
+
+function fieldBytes(name: string, value: unknown): number {
+  return value === undefined ? 0 : name.length + 1 + Buffer.byteLength(String(value));
 }
 
 /** Names what an outbox holds, in the room that its record's write unit has left once the outbox is gone. */
@@ -64,8 +75,9 @@ export function storedBytes(message: OutgoingMessage): number {
 /** Encodes an item, or refuses one whose outgoing messages do not fit. */
 export function encodeWithinLimit(stored: CommittedItem | HalfItem): Item {
   const item = encodeItem(stored);
+  if (stored.kind === 'dedup') return item;
   const excess = itemBytes(item) + HEADROOM_BYTES - MAX_ITEM_BYTES;
-  if (excess <= 0 || stored.kind === 'dedup') return item;
+  if (excess <= 0) return item;
   const messages = messagesOf(stored);
   const names = new Set(messages.map(({ destinationName }) => destinationName));
   const largest = messages.reduce((a, b) => (b.body.length > a.body.length ? b : a));

@@ -1,5 +1,5 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import { marshall, unmarshall } from '@aws-sdk/util-dynamodb';
+import { convertToAttr, unmarshall } from '@aws-sdk/util-dynamodb';
 
 import type { Fingerprinted, FingerprintParts } from '../message/fingerprint.js';
 
@@ -271,7 +271,20 @@ export function messagesOf(stored: OutboxItem | HalfItem): readonly OutgoingMess
 }
 
 export function encodeValues(values: object): Item {
-  return marshall(values, { removeUndefinedValues: true });
+  const item: Item = {};
+  for (const name in values) {
+    const value: unknown = values[name as keyof object];
+    if (value !== undefined) item[name] = encodeValue(value);
+  }
+  return item;
+}
+
+/** The SDK tries every other type before the three that make up a record. */
+function encodeValue(value: unknown): AttributeValue {
+  if (typeof value === 'string') return { S: value };
+  if (Number.isSafeInteger(value)) return { N: String(value) };
+  if (value?.constructor === Object) return { M: encodeValues(value) };
+  return convertToAttr(value, { removeUndefinedValues: true });
 }
 
 /** The kind is not stored: it follows from the attributes. */

@@ -32,6 +32,20 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][
   return [...groups.values()];
 }
 
+/** Works on up to `limit` items at once. Unlike p-limit it queues nothing, which counts where each message is an item. */
+export function forEachAtMost<T>(
+  limit: number,
+  items: readonly T[],
+  work: (item: T) => Promise<void>,
+): Promise<unknown> {
+  const waiting = items.values();
+  return Promise.all(
+    items.slice(0, limit).map(async () => {
+      for (const item of waiting) await work(item);
+    }),
+  );
+}
+
 export function sum<T>(items: readonly T[], sizeOf: (item: T) => number): number {
   return items.reduce((total, item) => total + sizeOf(item), 0);
 }

@@ -15,17 +15,23 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class Deadline {
   readonly #at: number;
-  readonly #controller = new AbortController();
   readonly #waiting = new Set<(error: Error) => void>();
   readonly #timer: NodeJS.Timeout;
+  #controller: AbortController | undefined;
+  #reached: Error | undefined;
 
   constructor(inMs: number) {
     this.#at = Date.now() + inMs;
     this.#timer = setTimeout(() => this.end(), Math.max(0, Math.min(inMs, LONGEST_TIMER_MS)));
-    setMaxListeners(0, this.signal);
   }
 
+  /** Made on demand, since it costs more than all the rest and few deadlines are asked for one. */
   get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      setMaxListeners(0, this.#controller.signal);
+      if (this.#reached) this.#controller.abort(this.#reached);
+    }
     return this.#controller.signal;
   }
 
@@ -35,7 +41,7 @@ export class Deadline {
 
   /** Asks the clock too, since a busy handler can hold the timer up. */
   get passed(): boolean {
-    return this.signal.aborted || this.remainingMs <= 0;
+    return this.#reached !== undefined || this.remainingMs <= 0;
   }
 
   throwIfPassed(): void {
@@ -45,17 +51,17 @@ export class Deadline {
   /** Settles as `work` does, or rejects at the deadline. The work itself goes on. */
   race<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      if (this.signal.aborted) reject(deadlineReached());
+      if (this.#reached) reject(deadlineReached());
       else this.#waiting.add(reject);
-      work.then(resolve, reject).finally(() => this.#waiting.delete(reject));
+      work.then(resolve, reject).then(() => this.#waiting.delete(reject));
     });
   }
 
   end(): void {
     this.cancel();
-    const error = deadlineReached();
-    for (const reject of this.#waiting) reject(error);
-    this.#controller.abort(error);
+    this.#reached ??= deadlineReached();
+    for (const reject of this.#waiting) reject(this.#reached);
+    this.#controller?.abort(this.#reached);
   }
 
   /** Stops the timer without aborting anything. */

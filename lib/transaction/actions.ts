@@ -73,14 +73,7 @@ export const MAX_TRANSACTION_BYTES = 4 * 1024 * 1024;
 export const MAX_EXPRESSION_BYTES = 4096;
 
 export function inputBytes(input: ActionInput): number {
-  const {
-    Item,
-    Key,
-    ExpressionAttributeValues,
-    ExpressionAttributeNames = {},
-    UpdateExpression,
-    ConditionExpression,
-  } = input;
-  const text = `${UpdateExpression ?? ''}${ConditionExpression ?? ''}${JSON.stringify(ExpressionAttributeNames)}`;
-  return itemBytes(Item ?? Key ?? {}) + itemBytes(ExpressionAttributeValues ?? {}) + Buffer.byteLength(text);
+  const { Item, Key, ExpressionAttributeValues: values, ExpressionAttributeNames: names } = input;
+  const text = `${input.UpdateExpression ?? ''}${input.ConditionExpression ?? ''}${names ? JSON.stringify(names) : '{}'}`;
+  return itemBytes(Item ?? Key ?? {}) + (values ? itemBytes(values) : 0) + Buffer.byteLength(text);
 }

@@ -35,10 +35,9 @@ export async function assemble(
   staged: readonly StagedWrite[],
   reads: ReadonlyMap<string, Read>,
   { item: dedup, replaces, outbox }: Closing,
-): Promise<Commit> {
-  const writes = new Map<string, StagedWrite>([
-    [itemId(store.tableName, { pk: { S: dedup.pk } }), dedupWrite(store, dedup, replaces)],
-  ]);
+): Promise<Action[]> {
+  const writes = new Map<string, StagedWrite>();
+  writes.set(itemId(store.tableName, { pk: { S: dedup.pk } }), dedupWrite(store, dedup, replaces));
   if (outbox) writes.set(itemId(store.tableName, { pk: { S: outbox.pk } }), outboxWrite(store, outbox));
   for (const write of staged) {
     const item = itemId(write.input.TableName, write.input.Key ?? (await keyOfPut(store, write)));
@@ -51,9 +50,16 @@ export async function assemble(
   }
   for (const [item, read] of reads) writes.set(item, guarded(writes.get(item) ?? read.write ?? read.check, read));
 
-  const actions = [...writes].map(([item, write]): Action => ({ item, bytes: inputBytes(write.input), ...write }));
+  const actions: Action[] = [];
+  for (const [item, write] of writes) actions.push(actionOf(item, write));
   checkLimits(actions);
-  return { dedup, replaces, actions };
+  return actions;
+}
+
+/** Every field is named, so that all actions have one shape for the code that plans and sends them. */
+function actionOf(item: string, { kind, input, label, condition, amounts, bounds, guard }: StagedWrite): Action {
+  const action = { item, bytes: inputBytes(input), kind, input, label, condition, amounts, bounds, guard };
+  return action satisfies Record<keyof Action, unknown>;
 }
 
 function dedupWrite(store: Store, dedup: KeyItem, replaces: string | undefined): StagedWrite {
@@ -92,7 +98,7 @@ function checkLimits(actions: readonly Action[]): void {
   const bytes = actions.reduce((total, action) => total + action.bytes, 0);
   const wide = actions.find(({ amounts }) => amounts && amounts.size > MAX_SUMMED_ATTRIBUTES);
   const overBounded = actions.find(
-    ({ bounds = [] }) => new Set(bounds.map(({ name }) => name)).size > MAX_BOUNDED_ATTRIBUTES,
+    ({ bounds }) => bounds?.length && new Set(bounds.map(({ name }) => name)).size > MAX_BOUNDED_ATTRIBUTES,
   );
   const problem =
     (actions.length > MAX_ACTIONS &&

@@ -66,7 +66,7 @@ export class Committer {
   /** Resolves to the record that is stored under this key, ours or a rival's, or to 'stale' if a read has changed. */
   commit(commit: Commit, progress: Progress): Promise<KeyItem | 'stale'> {
     return new Promise((resolve, reject) => {
-      this.#submit({ ...commit, progress, cohort: 0, contentions: 0, resolve, reject }).catch(reject);
+      this.#submit({ progress, cohort: 0, contentions: 0, ...commit, resolve, reject }).catch(reject);
     });
   }
 
@@ -110,9 +110,10 @@ export class Committer {
   }
 
   async #run(planned: readonly Waiting[]): Promise<void> {
-    const items = planned.flatMap(({ actions }) => actions.map(({ item }) => item));
+    const items: string[] = [];
     const members = planned.filter(({ progress }) => !progress.lateError);
     for (const work of planned) {
+      for (const { item } of work.actions) items.push(item);
       this.#waiting.remove(work);
       if (work.progress.lateError) work.reject(work.progress.lateError);
       else work.progress.mayHaveCommitted = true;
@@ -125,7 +126,7 @@ export class Committer {
     const throttled = replies.some(({ kind }) => kind === 'throttled');
     if (throttled) for (const { progress } of members) progress.throttles++;
     if (throttled || replies.some(({ kind }) => kind === 'contended' || kind === 'stale')) this.conflicts++;
-    this.#regroup(members, replies);
+    if (replies.some(({ kind }) => kind !== 'committed')) this.#regroup(members, replies);
     // One pause for all, so that increments that were summed are summed again.
     let pause: Promise<void> | undefined;
     const pauseOnce = (round: number): Promise<void> => {

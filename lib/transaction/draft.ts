@@ -22,28 +22,7 @@ export class Draft {
   #state: 'running' | 'returned' | 'abandoned' = 'running';
   readonly #underWay: string[] = [];
 
-  readonly tx: Transaction = {
-    put: (Put, options) => this.#write('tx.put', { Put }, options),
-    update: (Update, options) => this.#write('tx.update', { Update }, options),
-    delete: (Delete, options) => this.#write('tx.delete', { Delete }, options),
-    check: (ConditionCheck, options) => this.#write('tx.check', { ConditionCheck }, options),
-    write: (...entries) => {
-      if (!this.#accepts('tx.write')) return;
-      const last = entries.at(-1);
-      const options = last && 'onConditionFailed' in last && kindsOf(last).length === 0 ? entries.pop() : undefined;
-      for (const entry of entries) this.#write('tx.write', entry as WriteEntry, options as WriteOptions | undefined);
-    },
-    add: (input, options) => {
-      if (this.#accepts('tx.add')) this.writes.push(stageAdd(this.#numbered('tx.add'), input, options));
-    },
-    get: <T>(input: GetInput) => this.#read('tx.get', () => this.reads.get(input) as Promise<T | undefined>),
-    lock: (name) => this.#read('tx.lock', () => this.reads.lock(name)),
-    step: (name, stage) => this.#record('tx.step', (steps) => steps.step(name, stage)),
-    call: (name, call, options) => this.#record('tx.call', (steps) => steps.call(name, call, options)),
-    publish: (destination, body, options = {}) => {
-      if (this.#accepts('tx.publish')) this.publications.add(destination, body, options);
-    },
-  };
+  readonly tx = Draft.#transactionOf(this);
 
   constructor(
     private readonly reads: Reads,
@@ -51,6 +30,48 @@ export class Draft {
     private readonly steps: StepRunner | undefined,
     private readonly onLate: (error: OnceError) => void,
   ) {}
+
+  /** Methods, not arrow functions: a bundle that keeps names would name each of those anew for every message. */
+  static #transactionOf(draft: Draft): Transaction {
+    return {
+      put(Put, options) {
+        draft.#write('tx.put', { Put }, options);
+      },
+      update(Update, options) {
+        draft.#write('tx.update', { Update }, options);
+      },
+      delete(Delete, options) {
+        draft.#write('tx.delete', { Delete }, options);
+      },
+      check(ConditionCheck, options) {
+        draft.#write('tx.check', { ConditionCheck }, options);
+      },
+      write(...entries) {
+        if (!draft.#accepts('tx.write')) return;
+        const last = entries.at(-1);
+        const options = last && 'onConditionFailed' in last && kindsOf(last).length === 0 ? entries.pop() : undefined;
+        for (const entry of entries) draft.#write('tx.write', entry as WriteEntry, options as WriteOptions | undefined);
+      },
+      add(input, options) {
+        if (draft.#accepts('tx.add')) draft.writes.push(stageAdd(draft.#numbered('tx.add'), input, options));
+      },
+      get<T>(input: GetInput) {
+        return draft.#read('tx.get', () => draft.reads.get(input) as Promise<T | undefined>);
+      },
+      lock(name) {
+        return draft.#read('tx.lock', () => draft.reads.lock(name));
+      },
+      step(name, stage) {
+        return draft.#record('tx.step', (steps) => steps.step(name, stage));
+      },
+      call(name, call, options) {
+        return draft.#record('tx.call', (steps) => steps.call(name, call, options));
+      },
+      publish(destination, body, options = {}) {
+        if (draft.#accepts('tx.publish')) draft.publications.add(destination, body, options);
+      },
+    };
+  }
 
   /** The handler has returned. */
   close(): void {

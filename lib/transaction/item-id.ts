@@ -6,10 +6,9 @@ const keySchemas = new WeakMap<DynamoDBClient, Map<string, Promise<string[]>>>()
 
 /** Equal for two actions exactly when they touch one item, however each spells the key or a number. */
 export function itemId(table: string, key: Item): string {
-  const parts = Object.keys(key)
-    .sort()
-    .map((name) => `${name}=${spelling(key[name] as AttributeValue)}`);
-  return `${table} ${parts.join(' ')}`;
+  let id = table;
+  for (const name of Object.keys(key).sort()) id += ` ${name}=${spelling(key[name] as AttributeValue)}`;
+  return id;
 }
 
 function spelling(value: AttributeValue): string {

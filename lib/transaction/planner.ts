@@ -12,8 +12,8 @@ export interface Work {
 interface Use<T> {
   transaction: Planned<T>;
   readonly first: Action;
-  readonly summed: Set<string>;
-  readonly bounded: Set<string>;
+  summed?: Set<string>;
+  bounded?: Set<string>;
 }
 
 interface Planned<T> {
@@ -59,7 +59,11 @@ export function plan<T extends Work>(waiting: readonly T[], slots: number, pack:
 
   /** Work that shares items can only join the transactions that hold them, which then become one. */
   function placeFor(work: T): Planned<T> | undefined {
-    const holders = [...new Set(work.actions.flatMap(({ item }) => uses.get(item)?.transaction ?? []))];
+    const holders: Planned<T>[] = [];
+    for (const { item } of work.actions) {
+      const holder = uses.get(item)?.transaction;
+      if (holder && !holders.includes(holder)) holders.push(holder);
+    }
     if (holders.length > 0) return fit(holders, work) ? holders.reduce(merge) : undefined;
     // A record alone is a plain put, at half the price.
     if (pack && work.actions.length > 1) {
@@ -80,12 +84,12 @@ export function plan<T extends Work>(waiting: readonly T[], slots: number, pack:
     for (const action of work.actions) {
       let use = uses.get(action.item);
       if (!use) {
-        use = { transaction, first: action, summed: new Set(), bounded: new Set() };
+        use = { transaction, first: action };
         uses.set(action.item, use);
         transaction.uses.push(use);
       }
-      for (const name of action.amounts?.keys() ?? []) use.summed.add(name);
-      for (const { name } of action.bounds ?? []) use.bounded.add(name);
+      for (const name of action.amounts?.keys() ?? []) use.summed = (use.summed ?? new Set<string>()).add(name);
+      for (const { name } of action.bounds ?? []) use.bounded = (use.bounded ?? new Set<string>()).add(name);
       transaction.bytes += action.bytes;
     }
   }
@@ -95,5 +99,8 @@ export function plan<T extends Work>(waiting: readonly T[], slots: number, pack:
 /** Increments are summed, and the same guard on an item that is only read is sent once. */
 function canShare({ first, summed, bounded }: Use<Work>, { amounts, bounds = [], guard }: Action): boolean {
   if (!first.amounts || !amounts) return guard?.sameAs !== undefined && guard.sameAs === first.guard?.sameAs;
-  return summed.size + amounts.size <= MAX_SUMMED_ATTRIBUTES && bounded.size + bounds.length <= MAX_BOUNDED_ATTRIBUTES;
+  return (
+    (summed?.size ?? 0) + amounts.size <= MAX_SUMMED_ATTRIBUTES &&
+    (bounded?.size ?? 0) + bounds.length <= MAX_BOUNDED_ATTRIBUTES
+  );
 }

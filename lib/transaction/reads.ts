@@ -53,7 +53,7 @@ export class Reads {
 
   /** Resolves when no neighbour depends any longer on the items that these actions change. */
   turnToWrite(actions: readonly Action[]): Promise<unknown> {
-    const items = actions.flatMap(({ kind, item }) => (kind === 'ConditionCheck' ? [] : item));
+    const items = actions.filter(({ kind }) => kind !== 'ConditionCheck').map(({ item }) => item);
     for (const item of items) this.#history.noteWrite(item, this.finished.has(item));
     return this.turns.write(this.#run, items);
   }
@@ -81,7 +81,8 @@ export class Reads {
     for (const { kind, item } of guarded) {
       if (kind === 'ConditionCheck') this.#history.noteRead(item, this.finished.get(item) as Read);
     }
-    this.turns.end(this.#run, mayHaveWritten, new Map(guarded.map(({ item, guard }) => [item, guard?.after])));
+    const snapshots = guarded.length > 0 ? new Map(guarded.map(({ item, guard }) => [item, guard?.after])) : undefined;
+    this.turns.end(this.#run, mayHaveWritten, snapshots);
   }
 
   /** A second read of an item sees what the first saw. */

@@ -103,11 +103,11 @@ async function runOnce(
     steps?.throwIfFailed();
 
     const closing = await stop.race(job.close(returned, publications));
-    const commit = await stop.race(assemble(settings.store, draft.writes, reads.finished, closing));
-    const { actions } = commit;
+    const actions = await stop.race(assemble(settings.store, draft.writes, reads.finished, closing));
     await stop.race(reads.turnToWrite(actions.slice(1)));
+    const { item: dedup, replaces } = closing;
     const stored = await committer.commit(
-      { secondLook: reads.secondLook(actions), carrier: settings.tracing?.carrier(), ...commit },
+      { dedup, replaces, actions, secondLook: reads.secondLook(actions), carrier: settings.tracing?.carrier() },
       progress,
     );
     // A record that was read back may be that of an earlier run, whose writes were not these.

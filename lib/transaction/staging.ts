@@ -65,6 +65,7 @@ export function stageAdd(call: string, given: AddInput, options: WriteOptions = 
 }
 
 function toBounds(label: string, given: AddInput, amounts: Amounts, deadLetter: boolean): Bound[] {
+  if (given.Min === undefined && given.Max === undefined) return [];
   return (['Min', 'Max'] as const).flatMap((side) => {
     const limits = given[side];
     if (limits === undefined) return [];

@@ -1,9 +1,8 @@
-import type { Publications, Publisher } from '../outbox/publications.js';
+import type { Publisher } from '../outbox/publications.js';
 import { type CommittedItem, committedItem, type Identity, type KeyItem } from '../store/items.js';
 import { OnceError } from '../support/errors.js';
-import type { Closing } from './assemble.js';
 import { Journal } from './journal.js';
-import { runAndCommit, type Workspace } from './run.js';
+import { type Job, runAndCommit, type Workspace } from './run.js';
 import { type SendOutbox, Steps } from './steps.js';
 import type { Transaction } from './types.js';
 
@@ -34,13 +33,20 @@ export async function transact(workspace: Workspace, work: Work): Promise<Transa
   const journal = new Journal(workspace.settings.store, identity, work.known);
   // One id for all runs: an earlier run's request, thought lost, may be the one that lands.
   const writeId = crypto.randomUUID();
-  const newSteps = (): Steps => new Steps(workspace, journal, work);
-
-  async function close(returned: unknown, publications: Publications): Promise<Closing> {
-    const result = work.resultOf?.(returned);
-    const outbox = await publications.finish(Buffer.byteLength(result ?? ''));
-    return { item: committedItem({ result, ...identity }, outbox, writeId), replaces: journal.item?.writeId };
-  }
+  const job: Job = {
+    pk: identity.pk,
+    carried,
+    stage,
+    newSteps() {
+      return new Steps(workspace, journal, work);
+    },
+    async close(returned, publications) {
+      const result = work.resultOf?.(returned);
+      const outbox = await publications.finish(result ? Buffer.byteLength(result) : 0);
+      const item = committedItem(result === undefined ? identity : { result, ...identity }, outbox, writeId);
+      return { item, replaces: journal.item?.writeId };
+    },
+  };
 
   for (let start = 0; start < MAX_STARTS; start++) {
     const { committed, item, overtakes } = journal;
@@ -48,7 +54,7 @@ export async function transact(workspace: Workspace, work: Work): Promise<Transa
     if (taken) work.checkOwner(taken);
     if (committed) return { status: committed.writeId === writeId ? 'committed' : 'duplicate', stored: committed };
     try {
-      journal.adopt(await runAndCommit(workspace, { pk: identity.pk, carried, stage, newSteps, close }));
+      journal.adopt(await runAndCommit(workspace, job));
     } catch (error) {
       if (journal.overtakes === overtakes || workspace.stop.passed) throw error;
     }

@@ -61,12 +61,12 @@ export class Turns {
   }
 
   end(run: Run, mayHaveWritten: boolean, snapshots?: Snapshots): void {
-    for (const wait of run.waits) this.#waits.delete(wait);
-    run.waits.clear();
+    for (const wait of run.waits) this.#stopWaiting(wait);
     let freed = false;
     for (const item of run.held) {
       const { readers, writers } = this.#holders.get(item) as Holders;
-      const [read, wrote] = [readers.delete(run), writers.delete(run)];
+      const read = readers.delete(run);
+      const wrote = writers.delete(run);
       if (wrote && mayHaveWritten) for (const reader of readers) reader.overtaken.add(item);
       if (readers.size + writers.size === 0) this.#holders.delete(item);
       freed ||= read || writers.size === 0;
@@ -94,8 +94,7 @@ export class Turns {
 
   #begin(wait: Wait, snapshot?: Snapshot): void {
     const { run, role, items } = wait;
-    this.#waits.delete(wait);
-    run.waits.delete(wait);
+    this.#stopWaiting(wait);
     for (const item of items) {
       const holders = this.#holders.get(item) ?? { readers: new Set(), writers: new Set(), shared: false };
       this.#holders.set(item, holders);
@@ -104,6 +103,11 @@ export class Turns {
     }
     wait.begin(snapshot);
     this.#breakDeadlocks(run);
+  }
+
+  #stopWaiting(wait: Wait): void {
+    this.#waits.delete(wait);
+    wait.run.waits.delete(wait);
   }
 
   #isFree(wait: Wait): boolean {

@@ -68,6 +68,7 @@ function toMembers(entries: [unknown, unknown][], path: string, depth: number, w
 
 function toAttribute(value: unknown, path: string, depth: number): AttributeValue {
   if (depth > MAX_NESTING) throw new Unstorable(path, `is nested more than ${MAX_NESTING} levels deep`);
+  if (typeof value === 'string') return { S: value };
   if (value === undefined) throw new Unstorable(path, 'is undefined');
   if (typeof value === 'number' && !isSafeNumber(value)) {
     throw new Unstorable(path, 'is NaN, infinite or past 2^53, where numbers round. Use a bigint or a NumberValue');
@@ -91,7 +92,7 @@ function toAttribute(value: unknown, path: string, depth: number): AttributeValu
 function toScalar(value: unknown, path: string): AttributeValue {
   // A copy, since the handler may go on to reuse its buffer.
   if (value instanceof Uint8Array) return { B: new Uint8Array(value) };
-  const primitive = value === null || ['string', 'number', 'bigint', 'boolean'].includes(typeof value);
+  const primitive = value === null || ['number', 'bigint', 'boolean'].includes(typeof value);
   if (!primitive && !(value instanceof NumberValue)) {
     throw new Unstorable(path, `is a ${Object(value).constructor?.name}. Convert it to a plain value`);
   }
