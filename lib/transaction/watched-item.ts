@@ -1,5 +1,5 @@
-import { inspect } from 'node:util';
 import type { Item } from '../store/items.js';
+import { inspect } from '../support/node-util.js';
 import type { Values } from './types.js';
 import { fromItem } from './values.js';
 
