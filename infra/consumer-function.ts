@@ -91,7 +91,13 @@ export function addMapping(
   // Streams have a starting position, and queues have none.
   const isOtherQueue = (other: Construct): boolean =>
     CfnEventSourceMapping.isCfnEventSourceMapping(other) && other !== resource && !other.startingPosition;
-  const validate = (): string[] => (target.node.findAll().some(isOtherQueue) ? [secondMapping(target)] : []);
+  const stack = Stack.of(target);
+  const sourceOf = (other: Construct): string =>
+    JSON.stringify(stack.resolve((other as CfnEventSourceMapping).eventSourceArn));
+  // An alias's mapping lies outside the function, and is known by its queue.
+  const isRival = (other: Construct): boolean =>
+    isOtherQueue(other) && (other.node.scopes.includes(target) || sourceOf(other) === sourceOf(resource));
+  const validate = (): string[] => (stack.node.findAll().some(isRival) ? [secondMapping(target)] : []);
   if (isAdopted) scope.node.addValidation({ validate });
   return mapping;
 }

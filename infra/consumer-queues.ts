@@ -153,7 +153,7 @@ function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
       'sqs-once:uncheckedQueue',
       `The settings of this queue cannot be read at synth. It needs a visibility timeout of at least ` +
         `${visibilitySeconds} s, no larger messages than deadLetterQueue takes, and a redrive policy to that queue, ` +
-        `best with a maxReceiveCount of ${MAX_RECEIVE_COUNT}.`,
+        `best with a maxReceiveCount of ${MAX_RECEIVE_COUNT}, if its retention is longer than that many visibility timeouts.`,
     );
   }
 }
@@ -161,16 +161,20 @@ function checkSource(scope: Construct, queue: IQueue, limits: Limits): void {
 function ensureRedrive(scope: Construct, queue: IQueue, deadLetterQueue: IQueue, limits: Limits): void {
   const resource = resourceOf(queue);
   if (!resource) return;
-  const maxReceiveCount = receivesWithin(
-    retentionOf(queue),
-    setting(queue, 'visibilityTimeout') ?? limits.visibilitySeconds,
-  );
+  const visibilitySeconds = setting(queue, 'visibilityTimeout') ?? limits.visibilitySeconds;
+  const maxReceiveCount = receivesWithin(retentionOf(queue), visibilitySeconds);
   resource.redrivePolicy ??= { deadLetterTargetArn: deadLetterQueue.queueArn, maxReceiveCount };
 
   const stack = Stack.of(queue);
   const policy = stack.resolve(resource.redrivePolicy);
   if (JSON.stringify(policy.deadLetterTargetArn) !== JSON.stringify(stack.resolve(deadLetterQueue.queueArn))) {
     refuse(scope, "The queue's redrive policy names another DLQ than deadLetterQueue. Pass that one.");
+  }
+  if (policy.maxReceiveCount > maxReceiveCount && policy.maxReceiveCount * visibilitySeconds >= retentionOf(queue)) {
+    refuse(
+      scope,
+      `The queue's ${policy.maxReceiveCount} receives outlast its retention, so the messages of a function that cannot start would expire. Raise its retentionPeriod, or set maxReceiveCount to at most ${maxReceiveCount}.`,
+    );
   }
 }
 

@@ -42,6 +42,12 @@ export interface TransactionalConsumerProps
    * @default - none
    */
   readonly payloadBuckets?: readonly IBucket[];
+  /**
+   * Whether a batch reports its retries instead of throwing. With `function`, set it once the consumer is deployed:
+   * CloudFormation updates a function before its mapping, and the old mapping would delete what is reported.
+   * @default - true with `entry`, false with `function`
+   */
+  readonly partialResponses?: boolean;
 }
 
 const RETENTION_MARGIN = Duration.days(1);
@@ -92,7 +98,7 @@ export class TransactionalConsumer extends Construct implements IGrantable {
       [VARIABLES.maxAttempts]: String(limits.maxAttempts),
       [VARIABLES.maxWaitSeconds]: String(limits.maxWaitSeconds),
       [VARIABLES.retentionSeconds]: String(retentionSeconds),
-      [VARIABLES.partialResponses]: 'true',
+      [VARIABLES.partialResponses]: String(props.partialResponses ?? !props.function),
       ...(otherBuckets.length > 0 && { [VARIABLES.payloadBuckets]: namesOf(otherBuckets).join(',') }),
     };
     this.function = provideFunction(this, props, facts.timeout);

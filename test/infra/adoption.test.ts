@@ -1,6 +1,6 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import { Annotations, Match } from 'aws-cdk-lib/assertions';
-import { Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
+import { Alias, Code, Function as LambdaFunction, Runtime } from 'aws-cdk-lib/aws-lambda';
 import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
 import { NodejsFunction } from 'aws-cdk-lib/aws-lambda-nodejs';
 import { Topic } from 'aws-cdk-lib/aws-sns';
@@ -55,6 +55,7 @@ describe("a consumer with the user's NodejsFunction", () => {
       ...environmentOf(bundled.function),
       ONCE_CONSUMER: 'payments',
       ONCE_DLQ_URL: stack.resolve(adopted.deadLetterQueue.queueUrl),
+      ONCE_PARTIAL_RESPONSES: 'false',
       STAGE: 'test',
     });
     const actionsOf = ({ role }) =>
@@ -181,6 +182,16 @@ it.each([
     },
     /SQS event source of its own.*Remove it/,
   ],
+  [
+    'receives that outlast the retention',
+    (s) => ({
+      queue: roomyQueue(s, {
+        retentionPeriod: Duration.days(2),
+        deadLetterQueue: { queue: new Queue(s, 'Dead'), maxReceiveCount: 1000 },
+      }),
+    }),
+    /1000 receives outlast its retention.*at most 720/,
+  ],
   ['one poller', () => ({ provisionedPollers: { minimum: 1 } }), /minimum is 1.*2 to 200\./],
   ['too many pollers', () => ({ provisionedPollers: { maximum: 10_001 } }), /maximum is 10001.*2 to 10000/],
   ['pollers out of order', () => ({ provisionedPollers: { minimum: 9, maximum: 8 } }), /minimum of 9.*maximum of 8/],
@@ -214,4 +225,21 @@ it('reports all that is wrong with an existing queue, and with the other props, 
   const props = { queue, consumerName: 'a b', tables: { ONCE_A: table(stack, 'A'), ONCE_B: table(stack, 'B') } };
   const problems = ['consumerName is', 'keeps messages', 'takes 2048', 'visibility timeout', 'ONCE_A', 'ONCE_B'];
   expect(() => consumer(props)).toThrow(new RegExp(`^${problems.map((it) => `Main/Payments: .*${it}.*`).join('\n')}$`));
+});
+
+it('lets an adopted function report retries once its user says that the mapping is in place', () => {
+  const { stack, consumer } = setUp();
+  const own = lambda(stack);
+  consumer(adopting(own, { partialResponses: true }));
+  expect(environmentOf(own)).toMatchObject({ ONCE_PARTIAL_RESPONSES: 'true' });
+});
+
+it("refuses an event source on the adopted function's alias", () => {
+  const { stack, consumer } = setUp();
+  const [own, queue] = [lambda(stack), roomyQueue(stack)];
+  new Alias(stack, 'Live', { aliasName: 'live', version: own.currentVersion }).addEventSource(
+    new SqsEventSource(queue),
+  );
+  consumer(adopting(own, { queue }));
+  expect(() => templateOf(stack)).toThrow(/SQS event source of its own/);
 });
