@@ -29,6 +29,11 @@ export function parseRate(value: string): number {
   throw new InvalidArgumentError('Use a number from 0.01 up, such as 50 or 0.5.');
 }
 
+export function parseCount(value: string): number {
+  if (/^[1-9]\d*$/.test(value)) return Number(value);
+  throw new InvalidArgumentError('Use a whole number from 1 up, such as 1000000.');
+}
+
 export function parsePort(value: string): number {
   if (/^\d+$/.test(value) && Number(value) < 65_536) return Number(value);
   throw new InvalidArgumentError('Use a number from 0 to 65535.');

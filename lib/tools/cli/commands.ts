@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { collect, parseAttribute, parsePort, parseRate, parseSince, parseUrl } from './arguments.js';
+import { collect, parseAttribute, parseCount, parsePort, parseRate, parseSince, parseUrl } from './arguments.js';
 
 // Each action imports its own module, so that `--help` and `dev` load no SDK client.
 
@@ -136,6 +136,18 @@ export function settleCommand(): Command {
     .option('--consumer <name>', 'the consumer whose key it is')
     .addOption(producer().conflicts('consumer'))
     .action(async (key, options) => (await import('./settle.js')).settleKey(key, options));
+}
+
+export function statusCommand(): Command {
+  // A key or an id may begin with a dash, so what is none of our options is the key.
+  return storeCommand('status', 'Tell what happened to a message.')
+    .argument('<key>', 'its key, its once.id or its SQS message id')
+    .allowUnknownOption()
+    .option('--consumer <name>', 'one consumer')
+    .addOption(producer())
+    .option('--search-limit <items>', 'how many items a search by id may read (default: 100000)', parseCount)
+    .addOption(json())
+    .action(async (key, options) => (await import('./status.js')).showStatus(key, options));
 }
 
 const pending = (): Promise<typeof import('./pending.js')> => import('./pending.js');

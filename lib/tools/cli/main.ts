@@ -1,7 +1,15 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { consoleCommand, dlqCommand, halfCommand, outboxCommand, sendCommand, settleCommand } from './commands.js';
+import {
+  consoleCommand,
+  dlqCommand,
+  halfCommand,
+  outboxCommand,
+  sendCommand,
+  settleCommand,
+  statusCommand,
+} from './commands.js';
 import { devCommand } from './dev-command.js';
 import { explain } from './remedies.js';
 import { fail } from './terminal.js';
@@ -12,8 +20,11 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
 const program = new Command('sqs-once')
   .description('Run, feed and repair exactly-once SQS consumers.')
   .version(createRequire(import.meta.url)('sqs-once/package.json').version)
+  // Otherwise a key that begins with -V would print the version.
+  .enablePositionalOptions()
   .addCommand(devCommand())
   .addCommand(sendCommand())
+  .addCommand(statusCommand())
   .addCommand(dlqCommand())
   .addCommand(settleCommand())
   .addCommand(outboxCommand())

@@ -3,7 +3,7 @@ import { unmarshall } from '@aws-sdk/util-dynamodb';
 import type { OutboxItem } from '../../../store/items.js';
 import type { Store } from '../../../store/store.js';
 import { toError } from '../../../support/errors.js';
-import { type Owner, type Place, partsOf, placeOfKey, type Status, statusAt } from './status.js';
+import { type Owner, type Place, partsOf, placeOfKey, type Reading, type Status, statusAt } from './status.js';
 
 export interface StatusReport {
   readonly statuses: readonly Status[];
@@ -11,7 +11,7 @@ export interface StatusReport {
   readonly search?: Search;
 }
 
-interface Search {
+export interface Search {
   read: number;
   complete: boolean;
   error?: string;
@@ -21,6 +21,7 @@ export interface SearchOptions {
   /** How many items a search by id may read. Default 100,000. */
   readonly mostItems?: number;
   readonly signal?: AbortSignal;
+  readonly explain?: Reading['explain'];
 }
 
 const OUTGOING_ID = /^[\w-]{43}$/;
@@ -36,26 +37,32 @@ export async function findStatus(
   typed: string,
   options: SearchOptions = {},
 ): Promise<StatusReport> {
+  if (typed === '') throw new Error('The key is empty.');
+  if (owners.length === 0) throw new Error('No consumer or producer with a message store is known here.');
+  const { explain = (thrown: unknown): string => toError(thrown).message } = options;
   const stores = [...new Map(owners.map(({ store }) => [store.tableName, store])).values()];
   const byKey = (key: string): Promise<Status[]> =>
-    Promise.all(owners.map((owner) => statusAt(owner, placeOfKey(owner, key), stores)));
+    Promise.all(owners.map((owner) => statusAt(owner, placeOfKey(owner, key), { stores, explain })));
   const isSeen = ({ state }: Status): boolean => state !== 'not-seen';
 
   // A key may really end in a space, so what was pasted with it goes only if the exact text finds nothing.
   const trimmed = typed.trim();
   const exact = await byKey(typed);
   const statuses = exact.some(isSeen) || trimmed === typed || trimmed === '' ? exact : await byKey(trimmed);
-  if (!OUTGOING_ID.test(trimmed) && !(SQS_ID.test(trimmed) && !statuses.some(isSeen))) return { statuses };
+  // A dead letter that had no key is noted under its id, and may since have been mended and committed under a key.
+  const isAnswer = (status: Status): boolean =>
+    isSeen(status) && !(status.state === 'dead-lettered' && idsIn(status).includes(trimmed));
+  if (!OUTGOING_ID.test(trimmed) && !(SQS_ID.test(trimmed) && !statuses.some(isAnswer))) return { statuses };
 
   const search: Search = { read: 0, complete: true };
   const pks = new Map<Store, string[]>();
-  for (const store of stores) pks.set(store, await scanFor(store, trimmed, search, options));
+  for (const store of stores) pks.set(store, await scanFor(store, trimmed, search, { ...options, explain }));
   const found = await Promise.all(
     owners.map(async (owner, at) => {
       const known = statuses[at] as Status;
       const places = placesOf(owner, [...pks].find(([store]) => store.tableName === owner.store.tableName)?.[1] ?? []);
       const more = await Promise.all(
-        places.filter(({ key }) => key !== known.key).map((place) => statusAt(owner, place, stores)),
+        places.filter(({ key }) => key !== known.key).map((place) => statusAt(owner, place, { stores, explain })),
       );
       return more.length > 0 && !isSeen(known) ? more : [known, ...more];
     }),
@@ -68,12 +75,13 @@ async function scanFor(
   store: Store,
   id: string,
   search: Search,
-  { mostItems = DEFAULT_MOST_ITEMS, signal }: SearchOptions,
+  { mostItems = DEFAULT_MOST_ITEMS, signal, explain }: SearchOptions & Pick<Reading, 'explain'>,
 ): Promise<string[]> {
   const pks: string[] = [];
   const input = { TableName: store.tableName, ProjectionExpression: 'pk, origin, published, outbox' };
+  const paging = { client: store.dynamodb, pageSize: Math.min(mostItems, DEFAULT_MOST_ITEMS) };
   try {
-    for await (const { Items = [], LastEvaluatedKey } of paginateScan({ client: store.dynamodb }, input)) {
+    for await (const { Items = [], LastEvaluatedKey } of paginateScan(paging, input)) {
       signal?.throwIfAborted();
       const items = Items.map((item) => unmarshall(item) as Partial<OutboxItem>);
       pks.push(...items.filter((item) => idsIn(item).includes(id)).map(({ pk }) => pk as string));
@@ -84,12 +92,16 @@ async function scanFor(
     }
   } catch (thrown) {
     signal?.throwIfAborted();
-    Object.assign(search, { complete: false, error: toError(thrown).message });
+    Object.assign(search, { complete: false, error: explain(thrown) });
   }
   return pks;
 }
 
-function idsIn({ origin, published, outbox = [] }: Partial<OutboxItem>): unknown[] {
+function idsIn({
+  origin,
+  published,
+  outbox = [],
+}: Partial<Pick<OutboxItem, 'origin' | 'published' | 'outbox'>>): unknown[] {
   return [
     origin?.id,
     origin?.messageId,

@@ -11,7 +11,6 @@ import { recordKey } from '../../../store/keys.js';
 import { type StepSummary, summariesOf } from '../../../store/progress.js';
 import { setbackKey } from '../../../store/setbacks.js';
 import type { Store } from '../../../store/store.js';
-import { toError } from '../../../support/errors.js';
 
 /** A consumer or a producer, as the stack or the operator names it. */
 export interface Owner {
@@ -78,6 +77,13 @@ export interface Place {
   readonly setbackPk?: string;
 }
 
+export interface Reading {
+  /** Those in which a cause may lie. */
+  readonly stores: readonly Store[];
+  /** Puts a failed read into words. */
+  readonly explain: (thrown: unknown) => string;
+}
+
 const MOST_CAUSES = 20;
 const KEY_PARTS = /^(consumer|producer|half|setback)(-sha256)?#([^#]+)#(.+)$/s;
 
@@ -93,8 +99,8 @@ export function partsOf(pk: string): (Omit<Cause, 'committedAt'> & { readonly is
   return name === undefined ? undefined : { role, name, key: hashed ? undefined : key, isSetback: kind === 'setback' };
 }
 
-/** A failed read spoils only this owner's answer. `stores` are those in which its causes may lie. */
-export async function statusAt(owner: Owner, place: Place, stores: readonly Store[]): Promise<Status> {
+/** A failed read spoils only this owner's answer. */
+export async function statusAt(owner: Owner, place: Place, { stores, explain }: Reading): Promise<Status> {
   const { role, name, store, retentionSeconds } = owner;
   const who = { role, name, table: store.tableName, key: place.key };
   try {
@@ -108,7 +114,7 @@ export async function statusAt(owner: Owner, place: Place, stores: readonly Stor
     const causes = await causesOf(found.origin?.from, stores);
     return { ...who, ...found, state, retry, causes, retentionSeconds };
   } catch (thrown) {
-    return { ...who, state: 'unreadable', error: toError(thrown).message };
+    return { ...who, state: 'unreadable', error: explain(thrown) };
   }
 }
 
