@@ -5,13 +5,13 @@ import { allowancesOf, consumerOf, type DlqOptions, keepHeapSmall } from './dlq-
 import { interruptible, note, print } from './terminal.js';
 
 export async function serveConsole(options: DlqOptions & { readonly port?: number }): Promise<void> {
-  const { consumers, tableNames } = options.queue
+  const { tableNames, ...parties } = options.queue
     ? { consumers: [await consumerOf(options)], tableNames: [] }
     : await readStacks(options, '--queue');
   keepHeapSmall();
   const { port } = options;
   const clientConfig = clientConfigOf(options);
-  const server = await startConsole({ consumers, stores: tableNames, clientConfig, port, ...allowancesOf(options) });
+  const server = await startConsole({ ...parties, stores: tableNames, clientConfig, port, ...allowancesOf(options) });
   await interruptible(async (signal) => {
     const stopped = once(signal, 'abort');
     await print([server.url]);

@@ -6,6 +6,7 @@ import type { DeadLetter } from '../operations/letter.js';
 import type { Outage } from '../operations/outage.js';
 import type { Pending } from '../operations/pending.js';
 import type { Selection } from '../operations/selection.js';
+import type { Story } from '../operations/status/story.js';
 import type { Remark } from '../operations/tally.js';
 
 // What the server and the page say to each other. Types alone, so that the page bundles none of the server.
@@ -130,6 +131,15 @@ export interface Report {
 export interface PendingListing extends Paged<Pending> {
   readonly readAt: number;
   readonly remarks: readonly Remark[];
+}
+
+export interface StatusReply {
+  readonly readAt: number;
+  readonly stories: readonly Story[];
+  /** Says that a search by id ended early, and why. */
+  readonly incomplete?: string;
+  /** How many items to ask for next, if more would help. */
+  readonly further?: number;
 }
 
 export interface Progress {

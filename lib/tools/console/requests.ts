@@ -6,6 +6,7 @@ import type { Selection } from '../operations/selection.js';
 import type { ConsumerService } from './consumer-service.js';
 import type { ActionRequest } from './protocol.js';
 import type { ConsoleService } from './service.js';
+import { tellStatus } from './status-service.js';
 
 interface Kinds {
   string: string;
@@ -40,6 +41,11 @@ export const ROUTES: Readonly<Record<string, Route>> = {
   discard: ofConsumer((consumer, request, options) => consumer.act('discard', actionOf(request), options)),
   export: ofConsumer((consumer, request, options) => consumer.act('export', actionOf(request), options)),
   fate: ofConsumer((consumer, request, options) => consumer.fate(required(request, 'id', 'string'), options)),
+  status: ({ owners }, request, { signal }) =>
+    tellStatus(owners, required(request, 'key', 'string'), {
+      signal,
+      mostItems: optional(request, 'mostItems', 'number'),
+    }),
   pending: ({ stores }, request) => stores.pending(texts(request, 'states'), optional(request, 'page', 'number') ?? 0),
   'send-all': ({ stores }, _request, options) => stores.sendAll(options),
   repair({ stores }, request) {

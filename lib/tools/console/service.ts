@@ -2,6 +2,8 @@ import { SQSClient } from '@aws-sdk/client-sqs';
 import pLimit from 'p-limit';
 import { type Allowances, type ClientConfig, type Consumer, dlqAccess, sdkConfig } from '../operations/access.js';
 import { openOutbox } from '../operations/pending.js';
+import { type Described, ownersOf } from '../operations/status/owners.js';
+import type { Owner } from '../operations/status/status.js';
 import { ConsumerService } from './consumer-service.js';
 import type { Overview } from './protocol.js';
 import { StoreService } from './store-service.js';
@@ -9,6 +11,7 @@ import { StoreService } from './store-service.js';
 export interface Scope extends Allowances {
   /** As the stack outputs describe them. */
   readonly consumers: readonly Consumer[];
+  readonly producers?: readonly Described[];
   /** The message stores' table names, beside the consumers' own. */
   readonly stores?: readonly string[];
   readonly clientConfig: ClientConfig;
@@ -19,6 +22,7 @@ export interface Scope extends Allowances {
 /** Gives the page the consumers and stores that the console was started with, and no others. */
 export class ConsoleService {
   readonly stores: StoreService;
+  readonly owners: readonly Owner[];
   readonly #consumers = new Map<string, ConsumerService>();
   readonly #where: () => Promise<string>;
 
@@ -34,6 +38,7 @@ export class ConsoleService {
     }
     const tableNames = new Set([...stores, ...consumers.flatMap(({ tableName }) => tableName ?? [])]);
     this.stores = new StoreService([...tableNames].map((name) => openOutbox(clientConfig, name)));
+    this.owners = ownersOf(clientConfig, scope);
     const { region } = new SQSClient(sdkConfig(clientConfig)).config;
     this.#where = async () => clientConfig.endpoint ?? region();
   }

@@ -8,12 +8,14 @@ import { CallError, Empty, Working } from './parts.js';
 import { HalfPage, OutboxPage, ScheduledPage } from './pending.js';
 import { hashOf, useRoute } from './route.js';
 import { Sidebar } from './sidebar.js';
+import { StatusPage } from './status.js';
 
 const OVERVIEW_EVERY_MS = 3000;
 
 /** By the first part of the address. A new page needs a line here, and a way to it in the sidebar. */
 const PAGES = new Map<string, (props: PageProps) => VNode>([
   ['consumer', ConsumerPage],
+  ['status', StatusPage],
   ['outbox', OutboxPage],
   ['scheduled', ScheduledPage],
   ['half', HalfPage],

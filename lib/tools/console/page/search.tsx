@@ -5,11 +5,13 @@ interface Props {
   /** What the view is narrowed to. */
   readonly value: string | undefined;
   readonly placeholder: string;
+  /** For a text that may really begin or end with a space. */
+  readonly keepsSpaces?: boolean;
   readonly onSearch: (text: string | undefined) => void;
 }
 
 /** `/` goes to it. Emptying it ends the search, so the box never says less than the view does. */
-export function Search({ value = '', placeholder, onSearch }: Props): VNode {
+export function Search({ value = '', placeholder, keepsSpaces, onSearch }: Props): VNode {
   const input = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => {
     if (input.current) input.current.value = value;
@@ -29,7 +31,8 @@ export function Search({ value = '', placeholder, onSearch }: Props): VNode {
       class="search"
       onSubmit={(event) => {
         event.preventDefault();
-        onSearch(input.current?.value.trim() || undefined);
+        const text = input.current?.value;
+        onSearch((keepsSpaces ? text : text?.trim()) || undefined);
       }}
     >
       <input

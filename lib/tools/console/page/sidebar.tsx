@@ -7,7 +7,8 @@ interface Entry {
   readonly to: Route;
   readonly title: string;
   readonly detail: string;
-  readonly count: number | undefined;
+  /** Undefined while it is not known, and null for a page that counts nothing. */
+  readonly count: number | undefined | null;
   /** Whether a count above zero is no cause for alarm. */
   readonly isCalm?: boolean;
 }
@@ -27,6 +28,7 @@ export function Sidebar({ overview, route }: { overview: Overview | undefined; r
       count: status.dead,
     })),
     Store: [
+      { to: { page: 'status' }, title: 'Status', detail: 'find a message', count: null },
       { to: { page: 'outbox' }, title: 'Outbox', detail: 'unsent', count: pending?.unsent },
       { to: { page: 'scheduled' }, title: 'Scheduled', detail: 'with timers', count: pending?.scheduled, isCalm: true },
       { to: { page: 'half' }, title: 'Half messages', detail: 'parked', count: pending?.parked },
@@ -51,7 +53,7 @@ export function Sidebar({ overview, route }: { overview: Overview | undefined; r
                 {title}
                 <small>{detail}</small>
               </span>
-              <b class={count && !isCalm ? 'count alarm' : 'count'}>{number(count)}</b>
+              {count !== null && <b class={count && !isCalm ? 'count alarm' : 'count'}>{number(count)}</b>}
             </a>
           ))}
         </section>

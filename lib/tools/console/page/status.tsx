@@ -1,0 +1,84 @@
+import type { VNode } from 'preact';
+import { useEffect } from 'preact/hooks';
+import type { Story } from '../../operations/status/story.js';
+import type { StatusReply } from '../protocol.js';
+import { useCall } from './api.js';
+import type { PageProps } from './page-props.js';
+import { CallError, Empty, Remarks, Working } from './parts.js';
+import { go, hashOf, type Route } from './route.js';
+import { Search } from './search.js';
+import { Text } from './text.js';
+import { Time } from './time.js';
+
+const routeTo = (key: string | undefined): Route => ({ page: 'status', params: { key } });
+
+export function StatusPage({ route }: PageProps): VNode {
+  const { key } = route.params;
+  return (
+    <>
+      <header class="title">
+        <h1>Status</h1>
+        <Search value={key} placeholder="A key or a message id" keepsSpaces onSearch={(text) => go(routeTo(text))} />
+      </header>
+      {key ? (
+        <Stories key={key} of={key} />
+      ) : (
+        <Empty title="What happened to a message?">Search for its key, its once.id or its SQS message id.</Empty>
+      )}
+    </>
+  );
+}
+
+function Stories({ of: key }: { of: string }): VNode {
+  const status = useCall<StatusReply>('status');
+  useEffect(() => void status.run({ key }), []);
+  const { result } = status;
+  return (
+    <>
+      {status.busy ? (
+        <Working verb="Reading" />
+      ) : (
+        <div class="reading">
+          {result && (
+            <small>
+              Read at <Time of={result.readAt} /> UTC
+            </small>
+          )}
+          <button type="button" onClick={() => status.run({ key })}>
+            Read again
+          </button>
+          {result?.further && (
+            <button type="button" onClick={() => status.run({ key, mostItems: result.further })}>
+              Search further
+            </button>
+          )}
+        </div>
+      )}
+      <CallError of={status} />
+      {result?.incomplete && <Remarks remarks={[{ text: result.incomplete, incomplete: true }]} />}
+      {result?.stories.map((story, index) => (
+        <StoryCard key={index} story={story} />
+      ))}
+    </>
+  );
+}
+
+function StoryCard({ story: { who, key, verdict, tone, sentences } }: { story: Story }): VNode {
+  return (
+    <article class="card story">
+      <header>
+        <h2>
+          <Text of={key ? `${who} ${key}` : who} />
+        </h2>
+        <span class={`pill ${tone ?? ''}`}>{verdict}</span>
+      </header>
+      <ul>
+        {sentences.map(({ text, leadsTo }, index) => (
+          <li key={index}>
+            <Text of={text} /> {leadsTo && <a href={hashOf(routeTo(leadsTo))}>Follow</a>}
+          </li>
+        ))}
+      </ul>
+    </article>
+  );
+}
