@@ -5,6 +5,7 @@ import { LIMIT_CENTS } from './bank.js';
 import { audit, type Order, requireBalance } from './books.js';
 import { CONSUMERS } from './shop.js';
 import { Stage, say } from './stage.js';
+import { committed, deadLettered, retrying, scheduled, unknown } from './truths.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 const { values: options } = parseArgs({ options: { console: { type: 'boolean' } } });
@@ -28,6 +29,7 @@ async function play(stage: Stage): Promise<void> {
   const { dev, shop, bank } = stage;
   await shop.stock(STOCK);
 
+  const orderedAt = dev.aws.clock.now();
   await stage.scene('An order passes down the chain', () => stage.checkout(plain));
 
   await stage.scene('Duplicates: the customer clicks again, and the order is delivered again', async () => {
@@ -66,7 +68,9 @@ async function play(stage: Stage): Promise<void> {
     await stage.send(mended);
   });
 
-  await stage.scene('An outage heals by itself: the bank is down for two hours', () => stage.bankOutage(2, waitedOut));
+  await stage.scene('An outage heals by itself: the bank is down for two hours', () =>
+    stage.bankOutage(2, waitedOut, (tries) => stage.status(retrying(tries))),
+  );
 
   await stage.scene('A crash just after the bank has paid, and a payout that it declines', async () => {
     await Promise.all([stage.killAfterTransfer('Shop-PayoutsFunction'), stage.payOut(unrecorded)]);
@@ -74,6 +78,10 @@ async function play(stage: Stage): Promise<void> {
     await stage.settle();
     await stage.payOut(declined);
   });
+
+  await stage.scene('What happened to this message?', () =>
+    stage.status(committed, deadLettered, scheduled(orderedAt), unknown),
+  );
 
   await stage.scene('Timers: each order asks for a review three days later', async () => {
     stage.skip(3 * 86_400, 'which is three days');

@@ -125,11 +125,19 @@ export class Shop {
   }
 
   /** Runs `sqs-once dlq …` on the orders' DLQ, in a directory that holds `files`. Resolves to what it printed. */
-  async dlq(args: string[], files: Record<string, string> = {}): Promise<string> {
+  dlq(args: string[], files?: Record<string, string>): Promise<string> {
+    return this.run(this.dlqArguments(args), files);
+  }
+
+  statusArguments(consumer: ConsumerName, key: string): string[] {
+    return ['status', key, '--stack', this.#site.stackName, '--consumer', consumer];
+  }
+
+  async run(args: string[], files: Record<string, string> = {}): Promise<string> {
     const cwd = await mkdtemp(join(tmpdir(), 'sqs-once-shop-'));
     try {
       for (const [name, text] of Object.entries(files)) await writeFile(join(cwd, name), text);
-      const words = ['--import', TSX, join(ROOT, 'lib/tools/cli/main.ts'), ...this.dlqArguments(args)];
+      const words = ['--import', TSX, join(ROOT, 'lib/tools/cli/main.ts'), ...args];
       return (await promisify(execFile)(process.execPath, words, { cwd, env: this.#site.env })).stdout;
     } finally {
       await rm(cwd, { recursive: true });

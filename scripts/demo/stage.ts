@@ -8,6 +8,7 @@ import { ConnectionCut, ServiceError } from '../../lib/tools/local/index.js';
 import { Bank } from './bank.js';
 import type { Order, Payout } from './books.js';
 import { CONSUMERS, type ConsumerName, ROOT, Shop, until } from './shop.js';
+import { requireTruth, type Truth } from './truths.js';
 
 export const say = (text = '') => console.log(text.trimEnd().replace(/^(?=.)/gm, '    '));
 
@@ -88,6 +89,18 @@ export class Stage {
     say(await this.shop.dlq(args, files));
   }
 
+  async status(...truths: Truth[]): Promise<void> {
+    const told = truths.map(async (truth) => {
+      const args = this.shop.statusArguments(truth.consumer, truth.key);
+      return { args, truth, story: await this.shop.run(args) };
+    });
+    for (const { args, truth, story } of await Promise.all(told)) {
+      say(styled('dim', `$ sqs-once ${args.join(' ')}`));
+      say(story);
+      requireTruth(truth, story);
+    }
+  }
+
   /** Lets the function's next `operation` take effect, and kills its process before it can hear the answer. */
   killAfter(functionName: string, operation: string): Promise<void> {
     const remove = this.dev.aws.intercept(async (request, next) => {
@@ -114,7 +127,7 @@ export class Stage {
   }
 
   /** Asks for the payouts while the bank is down, and brings it back after `hours` on the services' clock. */
-  async bankOutage(hours: number, payouts: Payout[]): Promise<void> {
+  async bankOutage(hours: number, payouts: Payout[], beforeItEnds: (tries: number) => Promise<void>): Promise<void> {
     let givenBack = 0;
     const remove = this.dev.aws.intercept(async ({ operation, input }, next) => {
       const reply = await next();
@@ -137,6 +150,7 @@ export class Stage {
     }
     remove();
     say(styled('dim', `> the clock has skipped ${hours} hours, and each payout has failed ${tries} times`));
+    await beforeItEnds(tries);
     this.bank.isDown = false;
     this.skip(DEFAULT_BACKOFF.maxSeconds, 'and the bank is back');
   }
