@@ -36,8 +36,7 @@ export class Gauge<T> {
     this.#askedAt = askedAt;
     try {
       this.#last = { value: await this.measure() };
-      const tookMs = Date.now() - askedAt;
-      if (tookMs > PATIENCE_MS) this.#restsUntil = Date.now() + Math.min(REST_FACTOR * tookMs, LONGEST_REST_MS);
+      this.#restsUntil = Date.now() + Math.min(REST_FACTOR * (Date.now() - askedAt), LONGEST_REST_MS);
     } catch (error) {
       this.#last = { problem: `${this.what} could not be read. ${explain(error)}` };
     }
