@@ -46,7 +46,10 @@ export function* riddance(evidence: Evidence): Generator<string> {
     const all = visitsUpTo(visits, last);
     // A disturbed delivery may leave no trace, so the count starts after the last of them.
     const calm = all.slice(all.findLastIndex(({ invocation }) => isHindered(invocation)) + 1);
-    const ran = calm.filter(({ tries }) => tries.length > 0);
+    // A receive that SQS delivers twice is one attempt.
+    const isFirstOfReceive = (visit: Visit): boolean =>
+      all.find(({ receiveCount }) => receiveCount === visit.receiveCount) === visit;
+    const ran = calm.filter((visit) => visit.tries.length > 0 && isFirstOfReceive(visit));
     const ending = (end: Try['end']): Visit[] => ran.filter(({ tries }) => tries.at(-1)?.end === end);
     const suspects = visits.filter((visit) => visit.invocation.queue === queue && mayHaveFailed(visit));
     const neverInOutage = new Set(suspects.map(({ messageId }) => messageId)).size < OUTAGE_MESSAGES;

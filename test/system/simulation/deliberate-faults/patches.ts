@@ -122,6 +122,7 @@ export const PATCHES: readonly Patch[] = [
   {
     fault: "The queue's retention ignored",
     checker: 'once',
+    theme: 'long outage',
     file: 'lib/consumer/queue-limits.ts',
     find: 'Number(Attributes.MessageRetentionPeriod) || Infinity',
     put: 'Infinity',
@@ -129,6 +130,7 @@ export const PATCHES: readonly Patch[] = [
   {
     fault: '`maxWait` ignored',
     checker: 'riddance',
+    theme: 'deadly messages',
     file: 'lib/consumer/outcome.ts',
     find: 'if (hasWaitedTooLong(',
     put: 'if (false && hasWaitedTooLong(',
@@ -136,6 +138,7 @@ export const PATCHES: readonly Patch[] = [
   {
     fault: 'A suspect never runs alone',
     checker: 'riddance',
+    theme: 'deadly messages',
     file: 'lib/consumer/arrivals.ts',
     find: 'alone: suspicion !== undefined',
     put: 'alone: false',
@@ -150,6 +153,7 @@ export const PATCHES: readonly Patch[] = [
   {
     fault: "A producer's failed send joins no backlog",
     checker: 'producerOrder',
+    theme: 'producer chain',
     file: 'lib/outbox/send-in-order.ts',
     find: '[...backlogs].map(',
     put: '[].map(',
@@ -157,6 +161,7 @@ export const PATCHES: readonly Patch[] = [
   {
     fault: 'A send goes ahead of a backlog that it could not clear',
     checker: 'producerOrder',
+    theme: 'producer chain',
     file: 'lib/outbox/dispatch.ts',
     find: 'if (error) for (const { id } of group)',
     put: 'if (false) for (const { id } of group)',
