@@ -7,7 +7,6 @@ import {
   sdkConfig,
 } from '../operations/access.js';
 import { regionOf } from '../operations/queue.js';
-import { type Described, producersOf } from '../operations/status/owners.js';
 
 export interface AwsOptions extends Pick<ClientConfig, 'region' | 'profile' | 'endpoint'> {
   readonly stack?: readonly string[];
@@ -24,10 +23,7 @@ export function clientConfigOf({ region, profile, endpoint, queue = '' }: AwsOpt
 }
 
 /** The consumers are narrowed to `--consumer`, if it is given. */
-export async function readStacks(
-  options: AwsOptions,
-  alternative: string,
-): Promise<StackContents & { readonly producers: Described[] }> {
+export async function readStacks(options: AwsOptions, alternative: string): Promise<StackContents> {
   const { stack: names = [], consumer } = options;
   if (names.length === 0) throw new Error(`Name the target with --stack or ${alternative}.`);
   const { CloudFormationClient, DescribeStacksCommand } = await import('@aws-sdk/client-cloudformation');
@@ -41,7 +37,7 @@ export async function readStacks(
     ),
   );
   const outputs = replies.flatMap(({ Stacks }) => Stacks?.[0]?.Outputs ?? []).map(({ OutputValue }) => OutputValue);
-  const { consumers: all, tableNames } = contentsOf(outputs);
+  const { consumers: all, producers, tableNames } = contentsOf(outputs);
   if (tableNames.length === 0) {
     throw new Error(
       `${names.join(', ')} has no sqs-once outputs. Name the stack with the consumer, or ${alternative}.`,
@@ -51,7 +47,7 @@ export async function readStacks(
   if (consumer !== undefined && consumers.length === 0) {
     throw new Error(`There is no consumer ${consumer}. The stack has: ${namesOf(all)}.`);
   }
-  return { consumers, producers: producersOf(outputs), tableNames };
+  return { consumers, producers, tableNames };
 }
 
 export async function readConsumer(options: AwsOptions, alternative = '--queue'): Promise<StackConsumer> {

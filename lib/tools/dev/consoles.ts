@@ -41,8 +41,8 @@ export class Consoles {
       if (this.#opened.some((one) => one.label === label)) continue;
       const port = this.#ports.get(label) ?? (this.#ports.size === 0 ? this.firstPort : this.nextPort());
       this.#ports.set(label, port);
-      const { consumers, tableNames: stores } = contents;
-      const page = await startConsole({ consumers, stores, clientConfig: this.aws.clientConfig, port });
+      const { consumers, producers, tableNames: stores } = contents;
+      const page = await startConsole({ consumers, producers, stores, clientConfig: this.aws.clientConfig, port });
       this.#opened.push({ ...page, label, contents: JSON.stringify(contents) });
     }
     return this.#opened.slice(kept);

@@ -94,6 +94,7 @@ export function sdkConfig(
 
 export interface StackContents {
   readonly consumers: StackConsumer[];
+  readonly producers: Pick<StackConsumer, 'name' | 'tableName'>[];
   readonly tableNames: string[];
 }
 
@@ -103,8 +104,11 @@ export function contentsOf(outputValues: readonly unknown[]): StackContents {
     .map(parseIfJson)
     .filter(isObject)
     .filter(({ sqsOnce }) => sqsOnce);
+  const inRole = (role: string): StackConsumer[] =>
+    parts.filter(({ sqsOnce }) => sqsOnce === role) as unknown as StackConsumer[];
   return {
-    consumers: parts.filter(({ sqsOnce }) => sqsOnce === 'consumer') as unknown as StackConsumer[],
+    consumers: inRole('consumer'),
+    producers: inRole('producer'),
     tableNames: [...new Set(parts.map(({ tableName }) => String(tableName)))],
   };
 }

@@ -1,5 +1,4 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { isObject, parseIfJson } from '../../../message/json.js';
 import { Store } from '../../../store/store.js';
 import { type ClientConfig, sdkConfig } from '../access.js';
 import type { Owner } from './status.js';
@@ -14,13 +13,6 @@ export interface Described {
 export interface Parties {
   readonly consumers: readonly Described[];
   readonly producers?: readonly Described[];
-}
-
-export function producersOf(outputValues: readonly unknown[]): Described[] {
-  return outputValues
-    .map(parseIfJson)
-    .filter(isObject)
-    .filter(({ sqsOnce }) => sqsOnce === 'producer') as unknown as Described[];
 }
 
 /** Leaves out a consumer whose store is not known. */
