@@ -12,10 +12,12 @@ export const MAX_ATTRIBUTES = 10;
 export const ID_ATTRIBUTE = 'once.id';
 export const FAILURE_ATTRIBUTE = 'once.failure';
 export const FIRST_SENT_ATTRIBUTE = 'once.firstSentAt';
+export const PLACE_ATTRIBUTE = 'once.place';
 export const EDIT_ATTRIBUTE = 'once.edit';
 /** The store key of what published a message. It has no `once.` prefix, which a handler could not pass on. */
 export const FROM_ATTRIBUTE = 'onceFrom';
 const FOLDED_ATTRIBUTE = 'once.attributes';
+const WRITTEN_ON_EACH_SEND = [ID_ATTRIBUTE, FAILURE_ATTRIBUTE, FIRST_SENT_ATTRIBUTE, PLACE_ATTRIBUTE];
 
 export function isAttribute(value: unknown): value is Attribute {
   return isObject(value) && [value.name, value.type, value.value].every((text) => typeof text === 'string');
@@ -35,7 +37,7 @@ export function attributeValue(attributes: readonly Attribute[], name: string): 
 
 /** All but the attributes that we write on each send. */
 export function sendersAttributes(attributes: readonly Attribute[]): Attribute[] {
-  return attributes.filter(({ name }) => ![ID_ATTRIBUTE, FAILURE_ATTRIBUTE, FIRST_SENT_ATTRIBUTE].includes(name));
+  return attributes.filter(({ name }) => !WRITTEN_ON_EACH_SEND.includes(name));
 }
 
 /** What a handler and a fingerprint see: none of ours. */

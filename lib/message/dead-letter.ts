@@ -8,6 +8,7 @@ import {
   FIRST_SENT_ATTRIBUTE,
   fold,
   ID_ATTRIBUTE,
+  PLACE_ATTRIBUTE,
   sendersAttributes,
   textAttribute,
   toSdkAttributes,
@@ -97,7 +98,7 @@ export interface Letter {
   readonly traceHeader?: string;
 }
 
-/** What a dead letter may go with, from the most to the least: the failure, a short failure, the id alone, nothing. */
+/** What a dead letter may go with, from the most to the least: the failure, a short failure, its age, its id, nothing. */
 export function deadLetterAttributes(letter: Letter, failure: Failure): Attribute[][] {
   const { tableName, retentionSeconds } = failure.store;
   const short = {
@@ -107,17 +108,27 @@ export function deadLetterAttributes(letter: Letter, failure: Failure): Attribut
     steps: undefined,
     store: { tableName, retentionSeconds },
   };
+  const place = attributeValue(letter.attributes, PLACE_ATTRIBUTE);
   const withFailures = [failure, short].map((one) =>
-    withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(one)))),
+    withOurs(letter, textAttribute(FAILURE_ATTRIBUTE, sendableJson(JSON.stringify(one))), ...placeAttributes(place)),
   );
-  return [...withFailures, withOurs(letter), sendersAttributes(letter.attributes)].filter(
+  const withAge = attributesWithAge(letter, failure.firstSentAt, place);
+  return [...withFailures, ...withAge, withOurs(letter), sendersAttributes(letter.attributes)].filter(
     (attributes) => messageBytes(letter.body, attributes) <= MAX_MESSAGE_BYTES,
   );
 }
 
-/** A redrive restarts SQS's clock. The first-sent time rides along, so that the next redrive knows the true age. */
-export function redriveAttributes(letter: Letter, firstSentAt: string): Attribute[] {
-  return withOurs(letter, textAttribute(FIRST_SENT_ATTRIBUTE, firstSentAt));
+/**
+ * Each send restarts SQS's clock and puts the message at the back. So the first-sent time rides along, for the next
+ * redrive to know the true age, and the place in a FIFO group too. The second choice, if any, is without the place.
+ */
+export function attributesWithAge(letter: Letter, firstSentAt: string, place: string | undefined): Attribute[][] {
+  const age = textAttribute(FIRST_SENT_ATTRIBUTE, firstSentAt);
+  return [...placeAttributes(place).map((one) => withOurs(letter, age, one)), withOurs(letter, age)];
+}
+
+function placeAttributes(place: string | undefined): Attribute[] {
+  return place ? [textAttribute(PLACE_ATTRIBUTE, place)] : [];
 }
 
 function withOurs(letter: Letter, ...more: Attribute[]): Attribute[] {

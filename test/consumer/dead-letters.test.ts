@@ -91,7 +91,8 @@ test('an invalid body of 1 MiB goes alone and at once, as it is, and its FIFO gr
 
 test.each([
   [1000, ['once.id', 'once.failure']],
-  [100, ['once.id']],
+  [100, ['once.id', 'once.firstSentAt']],
+  [60, ['once.id']],
   [0, []],
 ])('in a DLQ that takes 256 KiB, a dead letter with %i bytes to spare has %j', async (room, names) => {
   const world = await createWorld();

@@ -70,9 +70,9 @@ test('a dead letter is written as pinned, with what has been added since', async
 });
 
 /** The pinned messages are older than any retention, hence `--force`. */
-async function expectAppliedWhole(shop) {
+async function expectAppliedWhole(shop, added = {}) {
   const { 'once.failure': _failure, ...kept } = PINNED.deadLetter.MessageAttributes;
-  const MessageAttributes = { ...kept, 'once.firstSentAt': text('2026-01-01T00:00:00.000Z') };
+  const MessageAttributes = { ...kept, 'once.firstSentAt': text('2026-01-01T00:00:00.000Z'), ...added };
   expect(shop.aws.peek(shop.queueUrl).map(asSent)).toEqual([{ ...PINNED.deadLetter, MessageAttributes }]);
   await shop.consume();
   expect(await shop.balance()).toBe(7);
@@ -82,9 +82,13 @@ test('the pinned dead letter exports as the pinned line, and is redriven whole',
   const shop = await createShop(context, { command, fifo: true });
   await shop.put(shop.dlqUrl, PINNED.deadLetter.MessageBody, PINNED.deadLetter);
   const [line] = (await shop.dlq('export')).objects();
-  expect(withoutRandomIds(line)).toEqual({ ...PINNED.exportedLine, sentAt: line.sentAt });
+  expect(withoutRandomIds(line)).toEqual({
+    ...PINNED.exportedLine,
+    sentAt: line.sentAt,
+    place: expect.stringMatching(/^\d+\.\d+$/),
+  });
   await shop.dlq('redrive', '--all', '--yes', '--force', '--to', shop.queueUrl);
-  await expectAppliedWhole(shop);
+  await expectAppliedWhole(shop, { 'once.place': text(line.place) });
 });
 
 test('the pinned line is sent back whole', async (context) => {

@@ -2,6 +2,7 @@ import { isAttribute } from '../../message/attributes.js';
 import { isObject, type JsonObject, stringifyJson } from '../../message/json.js';
 import type { DlqAccess } from './access.js';
 import { browse } from './browse.js';
+import { isPlace } from './fifo/order.js';
 import { type DeadLetter, isOptionalText, isTime } from './letter.js';
 import { Unsendable } from './problems.js';
 import { type Resendable, shortestKnown } from './resend.js';
@@ -47,6 +48,7 @@ export function readExportLine(json: unknown): Exported | undefined {
     transportId: typeof json.transportId === 'string' && json.transportId !== '',
     attributes: Array.isArray(json.attributes) && json.attributes.every(isAttribute),
     firstSentAt: isTime(json.firstSentAt),
+    place: json.place === undefined || isPlace(json.place),
     groupId: isOptionalText(json.groupId),
     traceHeader: isOptionalText(json.traceHeader),
     retentionSeconds: json.retentionSeconds === undefined || Number.isInteger(json.retentionSeconds),

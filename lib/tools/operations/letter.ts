@@ -4,6 +4,7 @@ import {
   attributeValue,
   FAILURE_ATTRIBUTE,
   FIRST_SENT_ATTRIBUTE,
+  PLACE_ATTRIBUTE,
   unfold,
 } from '../../message/attributes.js';
 import { FAILURE_VERSION, type Failure, type Letter } from '../../message/dead-letter.js';
@@ -11,6 +12,7 @@ import { transportIdOf } from '../../message/envelopes.js';
 import { isObject, type JsonObject, parseIfJson } from '../../message/json.js';
 import { MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
 import { arrivalOf } from './fifo/arrival.js';
+import { isPlace, placeOnArrival } from './fifo/order.js';
 
 /** A message in a DLQ, whoever put it there. Times are ISO 8601. */
 export interface DeadLetter extends Letter {
@@ -23,6 +25,8 @@ export interface DeadLetter extends Letter {
   readonly sentAt: string;
   /** The earliest time that anything gives, since an age that is too low could apply a message twice. */
   readonly firstSentAt: string;
+  /** In a FIFO DLQ: where it belongs in its group. */
+  readonly place?: string;
   /** An ARN that may come from the message's content. Confirm it before sending there. */
   readonly claimedSource?: string;
   /** In place of `claimedSource`, for one that the redrive policy moved and that has been copied within its group. */
@@ -38,18 +42,21 @@ export const ROOM_FOR_FAILURE = 16 * 1024;
 
 export function toDeadLetter(message: Message): DeadLetter {
   const { Body = '', Attributes = {} } = message;
-  const { id, sentAt, firstSentAt, policy, copy } = arrivalOf(message);
+  const arrival = arrivalOf(message);
+  const { id, sentAt, firstSentAt, policy, copiedBy } = arrival;
   const attributes = unfold(attributesAsSent(message));
   const read = readFailure(attributeValue(attributes, FAILURE_ATTRIBUTE));
   const failure = read === 'newer-format' ? undefined : read;
   const claimedTimes = [failure?.firstSentAt, attributeValue(attributes, FIRST_SENT_ATTRIBUTE)].filter(isTime);
+  const earlierPlace = attributeValue(attributes, PLACE_ATTRIBUTE);
   return {
     id,
     ...causeOf(read, policy !== undefined, messageBytes(Body, attributes)),
     sentAt: new Date(sentAt).toISOString(),
     firstSentAt: new Date(Math.min(firstSentAt, ...claimedTimes.map(Date.parse))).toISOString(),
+    place: isPlace(earlierPlace) ? earlierPlace : placeOnArrival(arrival),
     claimedSource: policy ? Attributes.DeadLetterQueueSourceArn : failure?.sourceQueue,
-    sourceDigest: copy && policy?.sourceDigest,
+    sourceDigest: copiedBy && policy?.sourceDigest,
     transportId: transportIdOf(id, Body, attributes),
     groupId: Attributes.MessageGroupId,
     traceHeader: Attributes.AWSTraceHeader,

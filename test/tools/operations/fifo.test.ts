@@ -12,12 +12,15 @@ async function open(context, untidy = undefined) {
   const shop = await openShop(context, { fifo: true, untidy });
   return Object.assign(shop, {
     /** They are sent in one millisecond, as the messages of one batch are. */
-    async kill(ids, moveByPolicy = []) {
+    async sendAtOnce(ids) {
       const { now } = Date;
       const sentAt = now();
       Date.now = () => sentAt;
       for (const id of ids) await shop.put(shop.queueUrl, { id, group: id[0] });
       Date.now = now;
+    },
+    async kill(ids, moveByPolicy = []) {
+      await shop.sendAtOnce(ids);
       for (const id of ids) {
         shop.aws.clock.advance(5);
         if (moveByPolicy.includes(id)) await shop.crash();
@@ -81,6 +84,30 @@ describe.for([undefined, 1, 2])('a FIFO group goes back in its original order (u
       expect(await shop.applied()).toEqual(group('A', 3));
     },
   );
+
+  test.for(['failOne', 'crash'])('after a redrive while the group was still failing (%s)', async (fail, context) => {
+    const shop = await open(context, seed);
+    await shop.sendAtOnce(group('A', 3));
+    shop.aws.clock.advance(50);
+    await shop[fail]();
+    await shop.redrive();
+    await shop.deadLetter([]);
+    await shop.redrive();
+    expect(await shop.applied()).toEqual(group('A', 3));
+  });
+
+  test('after a look while the group was still failing', async (context) => {
+    const shop = await open(context, seed);
+    await shop.sendAtOnce(group('A', 4));
+    shop.aws.clock.advance(50);
+    await shop.crash();
+    await shop.crash();
+    await shop.look({}, { wholeGroups: true });
+    shop.aws.clock.advance(50);
+    await shop.deadLetter([]);
+    await shop.redrive();
+    expect(await shop.applied()).toEqual(group('A', 4));
+  });
 
   test('after any trials, and redrives that broke off at any request', async (context) => {
     const step = fc.oneof(
@@ -187,6 +214,30 @@ test('a copy that the DLQ refuses holds back its own group alone, which keeps it
   expect(inGroup(shop.ids(), 'A')).toEqual(group('A', 12));
 });
 
+test('a group that another reader moves during a redrive is held back, and keeps its order', async (context) => {
+  const shop = await open(context);
+  await shop.fill(group('A', 25));
+  const otherReader = new AbortController();
+  let deletes = 0;
+  shop.on('DeleteMessageBatch', async (input, next) => {
+    const reply = await next(input);
+    if (++deletes === 2) otherReader.abort();
+    if (deletes === 1) await shop.look({}, { wholeGroups: true, signal: otherReader.signal }).catch(() => {});
+    return reply;
+  });
+  expect((await shop.redrive()).blocked).toEqual([expect.stringMatching(/^Group A .*another command/)]);
+  await shop.redrive();
+  expect(shop.ids()).toEqual(group('A', 25));
+});
+
+test('a place of the wrong shape counts for nothing', async (context) => {
+  const shop = await open(context);
+  await shop.deadLetter([{ id: 'A0' }]);
+  await shop.deadLetter([{ id: 'A1' }], { MessageAttributes: { 'once.place': text('first') } });
+  await shop.redrive();
+  expect(shop.ids()).toEqual(group('A', 2));
+});
+
 test('short groups are seen whole, and redriven without a copy', async (context) => {
   const shop = await open(context);
   await shop.fill([...'ABC'].flatMap((name) => group(name, 4)));
@@ -201,5 +252,5 @@ test("a copy's deduplication id is one that SQS takes", () => {
   const time = Date.UTC(2058, 0, 1);
   const policy = { sourceDigest: 'abcdefgh', receives: 1200 };
   const arrival = { id: crypto.randomUUID(), sentAt: time, firstSentAt: time, sequence: '9'.repeat(32), policy };
-  expect(copyId({ ...arrival, copy: { run: 'x', firstAt: time } }, '12345678', 1e6)).toMatch(/^[!-~]{1,128}$/);
+  expect(copyId(arrival, '12345678', 1e6)).toMatch(/^[!-~]{1,128}$/);
 });

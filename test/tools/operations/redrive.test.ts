@@ -227,19 +227,34 @@ describe('a redrive', () => {
     await shop.deadLetter(['{"amount":5}'.padEnd(MIB - 60)]);
     const [{ error, transportId }] = (await shop.look()).letters;
     expect(error).toContain("the function's log");
-    await shop.redrive();
+    expect((await shop.redrive()).whys).toEqual([expect.stringContaining('no room for once.firstSentAt')]);
+    await shop.redrive({}, { force: true });
     expect(shop.onceIds()).toEqual([transportId]);
     await shop.consume();
     expect([await shop.balance(), shop.bodies(shop.dlqUrl)]).toEqual([5, []]);
   });
 
-  test('carries the age through a second trip', async (context) => {
+  test.for([20, MIB - 200])('carries the age of %i bytes through a second trip', async (bytes, context) => {
     const shop = await open(context);
-    const firstSentAt = daysAgo(39);
-    await shop.forge({ id: 'p' }, { firstSentAt });
-    await shop.redrive();
+    const firstSentAt = daysAgo(38);
+    await shop.put(shop.dlqUrl, '{"id":"p"}'.padEnd(bytes), {
+      MessageAttributes: { 'once.firstSentAt': text(firstSentAt) },
+    });
+    expect((await shop.redrive()).verdicts).toMatchObject([{ outcome: 'moved' }]);
     await shop.deadLetter([]);
     expect((await shop.look()).letters).toMatchObject([{ firstSentAt }]);
+  });
+
+  test.for([
+    [40, 38.9, 39.1],
+    [1, 0.7, 0.8],
+  ])('leaves a margin to a retention of %i days', async ([days, young, old], context) => {
+    const shop = await open(context);
+    const store = { tableName: 'store', retentionSeconds: days * 86_400 };
+    await shop.forge({ id: 'young' }, { store, firstSentAt: daysAgo(young) });
+    await shop.forge({ id: 'old' }, { store, firstSentAt: daysAgo(old) });
+    expect((await shop.redrive()).whys).toEqual([expect.stringContaining('nearly as old as the dedup retention')]);
+    expect(shop.ids()).toEqual(['young']);
   });
 });
 
@@ -317,17 +332,16 @@ describe('dead letters that we did not write', () => {
     expect(shop.onceIds()).toEqual([messageId, 'notification-1', 'ours']);
   });
 
-  test('go with less where our attributes do not fit, but not without their id', async (context) => {
+  test('go without their age or their id only by force', async (context) => {
     const shop = await open(context);
     const tight = await shop.moveByPolicy('a'.repeat(MIB - 50));
-    const full = await shop.moveByPolicy('b'.repeat(MIB));
+    await shop.moveByPolicy('b'.repeat(MIB));
     await shop.moveByPolicy(JSON.stringify(snsEnvelope('c')).padEnd(MIB));
-    const { verdicts } = await shop.redrive();
-    expect(verdicts.filter(({ why }) => why)).toMatchObject([
-      { id: full, why: { cause: 'could-apply-twice', text: expect.stringContaining('no room for once.id') } },
-    ]);
-    expect(shop.onceIds()).toEqual([tight, undefined]);
+    expect((await shop.redrive()).whys).toEqual(
+      ['firstSentAt', 'id', 'firstSentAt'].map((name) => expect.stringContaining(`no room for once.${name}`)),
+    );
     await shop.redrive({}, { force: true });
+    expect(shop.onceIds()).toEqual([tight, undefined, undefined]);
     expect([shop.bodies().map(({ length }) => length), shop.bodies(shop.dlqUrl)]).toEqual([[MIB - 50, MIB, MIB], []]);
   });
 
@@ -337,7 +351,10 @@ describe('dead letters that we did not write', () => {
     const attributes = (count) => Object.fromEntries(range(count).map((n) => [`a${n}`, text('x')]));
     const nine = await shop.put(shop.dlqUrl, 'nine', { MessageAttributes: attributes(9) });
     await shop.put(shop.dlqUrl, 'ten', { MessageAttributes: attributes(10) });
-    expect((await shop.redrive()).whys).toEqual([expect.stringContaining('no room for once.id')]);
+    expect((await shop.redrive()).whys).toEqual([
+      expect.stringContaining('no room for once.firstSentAt'),
+      expect.stringContaining('no room for once.id'),
+    ]);
     await shop.redrive({}, { force: true });
     expect(shop.aws.peek(shop.queueUrl).map(({ MessageAttributes }) => MessageAttributes)).toEqual([
       { ...attributes(9), 'once.id': text(nine) },

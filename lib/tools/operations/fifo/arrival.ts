@@ -14,11 +14,11 @@ export interface Arrival {
   readonly sequence: string;
   /** Set if the redrive policy moved it. */
   readonly policy?: { readonly sourceDigest: string; readonly receives: number };
-  /** Of a copy: the run that made it, and when the first copy was made. */
-  readonly copy?: { readonly run: string; readonly firstAt: number };
+  /** Of a copy: the run that made it. */
+  readonly copiedBy?: string;
 }
 
-const COPY_ID = /^once~(\w+)\.\w+~([^~]+)~([\da-z]{1,9})~([\da-z]{1,9})~(\d*)~([\da-z]{0,9})~([\w-]*)~(\w*)$/;
+const COPY_ID = /^once~(\w+)\.\w+~([^~]+)~([\da-z]{1,9})~([\da-z]{1,9})~(\d*)~([\w-]*)~(\w*)$/;
 const RADIX = 36;
 
 export function sourceDigestOf(queueArn: string): string {
@@ -27,7 +27,7 @@ export function sourceDigestOf(queueArn: string): string {
 
 export function arrivalOf({ MessageId = '', Attributes = {} }: Message): Arrival {
   const { SentTimestamp, DeadLetterQueueSourceArn: source } = Attributes;
-  const [, run, id = '', sentAt = '', firstSentAt = '', sequence = '', copiedAt, sourceDigest, receives = ''] =
+  const [, run, id = '', sentAt = '', firstSentAt = '', sequence = '', sourceDigest, receives = ''] =
     COPY_ID.exec(Attributes.MessageDeduplicationId ?? '') ?? [];
   if (run && !source) {
     return {
@@ -36,7 +36,7 @@ export function arrivalOf({ MessageId = '', Attributes = {} }: Message): Arrival
       firstSentAt: Number.parseInt(firstSentAt, RADIX),
       sequence,
       policy: sourceDigest ? { sourceDigest, receives: Number.parseInt(receives, RADIX) } : undefined,
-      copy: { run, firstAt: copiedAt ? Number.parseInt(copiedAt, RADIX) : Number(SentTimestamp) },
+      copiedBy: run,
     };
   }
   return {
@@ -52,12 +52,8 @@ export function arrivalOf({ MessageId = '', Attributes = {} }: Message): Arrival
 }
 
 /** `serial` must differ for each copy of a run: SQS accepts and drops a deduplication id that it has just seen. */
-export function copyId(
-  { id, sentAt, firstSentAt, sequence, policy, copy }: Arrival,
-  run: string,
-  serial: number,
-): string {
+export function copyId({ id, sentAt, firstSentAt, sequence, policy }: Arrival, run: string, serial: number): string {
   const short = (value: number | undefined): string => value?.toString(RADIX) ?? '';
-  const fields = [id, short(sentAt), short(firstSentAt), sequence, short(copy?.firstAt)];
+  const fields = [id, short(sentAt), short(firstSentAt), sequence];
   return ['once', `${run}.${short(serial)}`, ...fields, policy?.sourceDigest, short(policy?.receives)].join('~');
 }

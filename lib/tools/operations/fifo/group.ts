@@ -1,20 +1,16 @@
 import type { DeadLetter } from '../letter.js';
-import { inOriginalOrder, type Member } from './order.js';
+import { inOriginalOrder } from './order.js';
 
-export interface Entry extends Member {
+export interface Entry extends Pick<DeadLetter, 'id' | 'place'> {
   readonly isSelected: boolean;
 }
 
 /** One FIFO group of a DLQ. It is first read to its end, and then gives out its messages in their original order. */
 export class Group {
-  /** Whether one of its messages has been redriven or discarded in this run. */
-  hasLostOne = false;
   readonly #entries: Entry[] = [];
   /** Those up to the last selected one, with the next at the end. Undefined until the group is known whole. */
   #waiting: Entry[] | undefined;
   readonly #ids = new Set<string>();
-  /** The `firstSentAt` of each that has had its turn. */
-  readonly #times = new Map<string, number>();
   #passedSinceTurn = 0;
 
   get entries(): readonly Entry[] {
@@ -56,15 +52,10 @@ export class Group {
       const letter = visible.find((one) => one.id === next.id && !turns.includes(one));
       if (!letter) break;
       turns.push(letter);
-      this.#times.set(next.id, next.firstSentAt);
       this.#waiting?.pop();
     }
     this.#passedSinceTurn = turns.length > 0 ? 0 : this.#passedSinceTurn + visible.length;
     return turns;
-  }
-
-  firstSentAtOf({ id, firstSentAt }: DeadLetter): number {
-    return this.#times.get(id) ?? Date.parse(firstSentAt);
   }
 
   /** Whether it has gone round twice in vain, as it does if somebody else has taken the message that is next. */

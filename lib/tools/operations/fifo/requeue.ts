@@ -20,23 +20,22 @@ export class Requeue {
   ) {}
 
   isOwnCopy(message: Message): boolean {
-    return arrivalOf(message).copy?.run === this.#run;
+    return arrivalOf(message).copiedBy === this.#run;
+  }
+
+  isOthersCopy(message: Message): boolean {
+    return arrivalOf(message).copiedBy !== undefined && !this.isOwnCopy(message);
   }
 
   /** Each is copied and only then deleted, so a crash leaves a second copy and never none. Resolves to those that SQS refused. */
-  async moveToBack(
-    received: Received,
-    letters: readonly DeadLetter[],
-    firstSentAtOf: (letter: DeadLetter) => number,
-  ): Promise<Map<DeadLetter, string>> {
+  async moveToBack(received: Received, letters: readonly DeadLetter[]): Promise<Map<DeadLetter, string>> {
     const refused = new Map<DeadLetter, string>();
     const copies = letters.map((letter) => {
       const message = received.messageOf(letter);
       const attributes = attributesAsSent(message);
-      const arrival = { ...arrivalOf(message), firstSentAt: firstSentAtOf(letter) };
       const request = {
         ...resendRequest(letter, attributes, this.dlq.url),
-        MessageDeduplicationId: copyId(arrival, this.#run, this.#serial++),
+        MessageDeduplicationId: copyId(arrivalOf(message), this.#run, this.#serial++),
       };
       return { letter, request, bytes: messageBytes(letter.body, attributes) };
     });

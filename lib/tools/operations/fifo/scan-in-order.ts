@@ -1,4 +1,3 @@
-import { attributeValue, FIRST_SENT_ATTRIBUTE } from '../../../message/attributes.js';
 import { isFifo, MAX_BATCH_ENTRIES } from '../../../message/limits.js';
 import { groupBy } from '../../../support/lists.js';
 import type { DlqAccess } from '../access.js';
@@ -6,9 +5,8 @@ import type { DeadLetter } from '../letter.js';
 import type { Queue } from '../queue.js';
 import { type Received, type ScanResult, scan, type Visitor } from '../scan.js';
 import { missingIds, type Selection, selector } from '../selection.js';
-import { arrivalOf } from './arrival.js';
 import { Group } from './group.js';
-import { inOriginalOrder, type Member, needsCopy } from './order.js';
+import { inOriginalOrder } from './order.js';
 import { Requeue } from './requeue.js';
 
 /**
@@ -28,9 +26,7 @@ export function scanInOrder(
   return scan(access, dlq, selection, {
     ...visitor,
     visit(received) {
-      const letters = byGroup(received.letters)
-        .flatMap((visible) => inOriginalOrder(visible.map((letter) => ({ ...memberOf(received, letter), letter }))))
-        .map(({ letter }) => letter);
+      const letters = byGroup(received.letters).flatMap(inOriginalOrder);
       return visitor.visit({
         ...received,
         letters,
@@ -42,14 +38,6 @@ export function scanInOrder(
 
 function byGroup(letters: readonly DeadLetter[]): DeadLetter[][] {
   return groupBy(letters, ({ groupId }) => groupId ?? '');
-}
-
-function memberOf(received: Received, letter: DeadLetter): Member {
-  return {
-    ...arrivalOf(received.messageOf(letter)),
-    firstSentAt: Date.parse(letter.firstSentAt),
-    isTimed: letter.failure !== undefined || attributeValue(letter.attributes, FIRST_SENT_ATTRIBUTE) !== undefined,
-  };
 }
 
 class WholeGroupScan {
@@ -77,7 +65,7 @@ class WholeGroupScan {
     const { access, dlq, selection } = this;
     const { signal, onProgress } = this.visitor;
     const note = (received: Received): void => {
-      for (const letter of received.letters) this.#note(received, letter);
+      for (const letter of received.letters) this.#note(letter);
     };
     const look = await scan(access, dlq, {}, { signal, onProgress, visit: note });
     const hasFoundAll = this.#chooseGroups(look.read === dlq.depth);
@@ -113,8 +101,8 @@ class WholeGroupScan {
     };
   }
 
-  #note(received: Received, letter: DeadLetter): void {
-    this.#groupOf(letter).add({ ...memberOf(received, letter), isSelected: this.#selects(letter) });
+  #note(letter: DeadLetter): void {
+    this.#groupOf(letter).add({ id: letter.id, place: letter.place, isSelected: this.#selects(letter) });
   }
 
   #groupOf({ groupId }: DeadLetter): Group {
@@ -141,7 +129,7 @@ class WholeGroupScan {
       ).length === 0;
     for (const [groupId, group] of this.#groups) {
       const mayBeLonger = !hasSeenAll || group.entries.length >= MAX_BATCH_ENTRIES;
-      const mustBeRead = group.unreached > 0 ? mayBeLonger || needsCopy(group.entries) : mayBeLonger && !hasFoundAll;
+      const mustBeRead = mayBeLonger && (group.unreached > 0 || !hasFoundAll);
       if (mustBeRead) this.#open(groupId);
       else group.markWhole();
       if (mustBeRead || group.isFinished) this.#unfinished.delete(group);
@@ -157,38 +145,30 @@ class WholeGroupScan {
   }
 
   async #visit(received: Received): Promise<void> {
-    const turns = byGroup(received.letters).flatMap((visible) => this.#turnsAmong(received, visible));
-    const originals = new Map(turns.map((letter) => [this.#withItsTime(letter), letter]));
-    const originalOf = (letter: DeadLetter): DeadLetter => originals.get(letter) as DeadLetter;
-    const letters = [...originals.keys()];
+    const letters = byGroup(received.letters).flatMap((visible) => this.#turnsAmong(received, visible));
     const selected = letters.filter(this.#selects);
     const kept = new Set(received.letters);
     this.#found.push(...selected.map(({ id }) => id));
     if (letters.length > 0) {
       await this.visitor.visit({
+        ...received,
         letters,
         selected,
-        messageOf: (letter) => received.messageOf(originalOf(letter)),
-        delete: (done) => {
-          for (const letter of done) {
-            kept.delete(originalOf(letter));
-            this.#groupOf(letter).hasLostOne = true;
-          }
-          return received.delete(done.map(originalOf));
+        delete(done) {
+          for (const letter of done) kept.delete(letter);
+          return received.delete(done);
         },
       });
     }
-    const inTheWay = byGroup([...kept]).flatMap((visible) => (this.#mustMove(visible) ? visible : []));
-    const refused = await this.#requeue.moveToBack(received, inTheWay, (letter) =>
-      this.#groupOf(letter).firstSentAtOf(letter),
-    );
-    for (const [letter, error] of refused) {
-      this.#unfinished.delete(this.#groupOf(letter));
-      this.#blocked.set(
-        letter.groupId,
-        `Group ${letter.groupId} could not be read on, since the DLQ refused a copy of ${letter.id}: ${error}`,
-      );
+    const inTheWay = [...kept].filter((letter) => this.#unfinished.has(this.#groupOf(letter)));
+    for (const [letter, error] of await this.#requeue.moveToBack(received, inTheWay)) {
+      this.#block(letter, `the DLQ refused a copy of ${letter.id}: ${error}`);
     }
+  }
+
+  #block(letter: DeadLetter, why: string): void {
+    this.#unfinished.delete(this.#groupOf(letter));
+    this.#blocked.set(letter.groupId, `Group ${letter.groupId} could not be read on, since ${why}`);
   }
 
   #turnsAmong(received: Received, visible: readonly DeadLetter[]): DeadLetter[] {
@@ -200,8 +180,14 @@ class WholeGroupScan {
       return [];
     }
     for (const letter of visible) {
-      if (!group.isWhole && this.#requeue.isOwnCopy(received.messageOf(letter))) group.markWhole();
-      if (!group.isWhole) this.#note(received, letter);
+      const message = received.messageOf(letter);
+      if (!group.isWhole && this.#requeue.isOwnCopy(message)) group.markWhole();
+      if (group.isWhole && !group.has(letter.id) && this.#requeue.isOthersCopy(message)) {
+        // It was moved past this run, so the group's order was worked out without it.
+        this.#block(letter, 'another command or page is moving its messages. Try again once that has ended.');
+        return [];
+      }
+      if (!group.isWhole) this.#note(letter);
       else if (!group.has(letter.id)) this.#late.add(letter.id);
     }
     const turns = group.takeTurns(visible);
@@ -217,16 +203,5 @@ class WholeGroupScan {
     if (!this.#presumed.delete(group) || isSame) return group;
     this.#unfinished.delete(group);
     return this.#open(first.groupId);
-  }
-
-  #withItsTime(letter: DeadLetter): DeadLetter {
-    return { ...letter, firstSentAt: new Date(this.#groupOf(letter).firstSentAtOf(letter)).toISOString() };
-  }
-
-  /** One that a later message has passed moves too, if only so that its copy has the time that keeps it ahead. */
-  #mustMove(kept: readonly DeadLetter[]): boolean {
-    const group = this.#groupOf(kept[0] as DeadLetter);
-    const hasNewTime = (letter: DeadLetter): boolean => group.firstSentAtOf(letter) < Date.parse(letter.firstSentAt);
-    return this.#unfinished.has(group) || (group.hasLostOne && kept.some(hasNewTime));
   }
 }
