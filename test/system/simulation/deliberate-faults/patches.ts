@@ -146,6 +146,7 @@ export const PATCHES: readonly Patch[] = [
   {
     fault: 'One failing message taken for an outage',
     checker: 'riddance',
+    theme: 'deadly messages',
     file: 'lib/store/health.ts',
     find: 'OUTAGE_FAILURES = 5;',
     put: 'OUTAGE_FAILURES = 1;',
