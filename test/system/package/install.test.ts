@@ -17,6 +17,7 @@ import {
 } from './project.js';
 
 const vote = JSON.stringify({ voteId: 'v-1', choice: 'tea' });
+const openTelemetry = ['@opentelemetry/api', '@opentelemetry/sdk-trace-node'];
 
 afterAll(() => rmSync(scratch, { recursive: true }));
 
@@ -47,7 +48,7 @@ describe('the tarball, in a TypeScript project with the flags of a new CDK app',
       source: tarball,
       type: 'module',
       cdkJson: { app: 'node --import tsx app.ts', context },
-      packages: ['@middy/core', '@types/node', 'tsx', 'typescript', 'valibot'],
+      packages: ['@middy/core', '@types/node', 'tsx', 'typescript', 'valibot', ...openTelemetry],
     });
     await run(project, bin(project, 'cdk'), ['synth', '--strict']);
   }, INSTALL_TIMEOUT);
@@ -68,6 +69,7 @@ describe('the tarball, in a TypeScript project with the flags of a new CDK app',
     expect(await run(checkout, bin(checkout, 'publint'), ['run', tarball, '--strict'])).toContain('All good');
     const types = await run(checkout, bin(checkout, 'attw'), [tarball, '--profile', 'esm-only']);
     expect(types).toContain('"sqs-once/cdk"');
+    expect(types).toContain('"sqs-once/otel"');
   });
 
   it('holds the built package and the manual, without the example app', () => {
@@ -85,14 +87,20 @@ describe('the tarball, in a TypeScript project with the flags of a new CDK app',
 
   it('consumes a message once under sqs-once dev', () => expectOneVoteUnderDev(project));
 
-  it('bundles the SDK, and nothing of CDK, the command line or the local services', () => {
+  it("gives spans to the project's own OpenTelemetry through sqs-once/otel", async () => {
+    const spans = JSON.parse(await run(project, bin(project, 'tsx'), ['traced.ts']));
+    expect(spans).toContainEqual(expect.objectContaining({ 'sqs_once.key': 'v-1', 'sqs_once.outcome': 'committed' }));
+    expect(spans).toContainEqual(expect.objectContaining({ 'db.system.name': 'aws.dynamodb' }));
+  });
+
+  it('bundles the SDK, and nothing of CDK, OpenTelemetry, the command line or the local services', () => {
     const asset = assetOf('Votes');
     const sources = sourcesOf(asset, modulesIn(asset));
     expect(sources).toContain('sqs-once/dist/lib/consumer/');
     expect(sources).toContain('@aws-sdk/client-dynamodb/dist-es/');
-    expect(sources).not.toMatch(/sqs-once\/dist\/(infra|lib\/tools)\//);
+    expect(sources).not.toMatch(/sqs-once\/dist\/(infra|lib\/otel|lib\/tools)\//);
     expect(sources).not.toMatch(
-      /\/(aws-cdk-lib|constructs|commander|dynalite|hono|client-cloudformation|client-lambda)\//,
+      /\/(@opentelemetry|aws-cdk-lib|constructs|commander|dynalite|hono|client-cloudformation|client-lambda)\//,
     );
   });
 

@@ -49,6 +49,12 @@ describe('the tarball, installed with Middy alone', () => {
     expect(names.length, names.join(' ')).toBeLessThanOrEqual(50);
   });
 
+  it('brings none of its optional peers', () => {
+    const optional = Object.keys(readJson(installed, 'package.json').peerDependenciesMeta);
+    expect(optional).toContain('@opentelemetry/api');
+    expect(packages.map(({ name }) => name).filter((name) => optional.includes(name))).toEqual([]);
+  });
+
   it('brings nothing native', () => {
     expect(filesIn(join(project, 'node_modules')).filter(isNative)).toEqual([]);
   });
