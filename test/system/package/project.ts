@@ -1,16 +1,17 @@
 import { execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { cpSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { vi } from 'vitest';
 
 export const checkout = fileURLToPath(new URL('../../..', import.meta.url));
 export const scratch = mkdtempSync(join(tmpdir(), 'sqs-once-package-'));
 
 export const INSTALL_TIMEOUT = 600_000;
+// Shorter than a test's timeout, so that a failure can show what was printed instead.
+const PATIENCE_MS = 180_000;
 
 export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
 
@@ -24,6 +25,9 @@ const env = {
     .join(':'),
   CDK_HOME: scratch,
   NO_COLOR: '1',
+  npm_config_prefer_offline: 'true',
+  npm_config_audit: 'false',
+  npm_config_fund: 'false',
 };
 
 export async function run(cwd, program, words, variables = {}) {
@@ -59,7 +63,7 @@ export async function createProject(fixture, { source, type, packages }) {
 
   const locked = readJson(checkout, 'package-lock.json').packages;
   const pinned = packages.map((name) => (/.@/.test(name) ? name : `${name}@${locked[`node_modules/${name}`].version}`));
-  await run(project, 'npm', ['install', '--prefer-offline', '--no-audit', '--no-fund', source, ...pinned]);
+  await run(project, 'npm', ['install', source, ...pinned]);
   return project;
 }
 
@@ -70,26 +74,39 @@ export async function createCdkProject(fixture, { cdkJson, packages, ...options 
   return project;
 }
 
-/** Starts a command that serves until it is stopped. */
-export function startCommand(project, words) {
-  const child = spawn(bin(project, 'sqs-once'), words, { cwd: project, env, stdio: ['ignore', 'pipe', 'pipe'] });
-  const closed = once(child, 'close');
+/** Starts a program that serves until it is stopped. It gets a process group, as it would in a terminal. */
+export function start(cwd, program, words) {
+  const child = spawn(program, words, { cwd, env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+  const news = new EventEmitter();
   let output = '';
+  let isRunning = true;
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding('utf8').on('data', (text) => {
       output += text;
+      news.emit('news');
     });
   }
+  const closed = once(child, 'close').then(() => {
+    isRunning = false;
+    news.emit('news');
+  });
+  let read = 0;
   return {
+    /** Waits for the pattern in what the program has printed since the last match. */
     async printed(pattern) {
-      await vi.waitUntil(() => pattern.test(output) || child.exitCode !== null, { timeout: 120_000 }).catch(() => {});
-      const match = pattern.exec(output);
-      if (!match) throw new Error(`sqs-once ${words[0]} never printed ${pattern}:\n${output}`);
+      const signal = AbortSignal.timeout(PATIENCE_MS);
+      const find = () => pattern.exec(output.slice(read));
+      while (!find() && isRunning && !signal.aborted) await once(news, 'news', { signal }).catch(() => {});
+      const match = find();
+      if (!match) throw new Error(`${words.join(' ')} never printed ${pattern}:\n${output}`);
+      read += match.index + match[0].length;
       return match;
     },
     async stop() {
-      child.kill('SIGINT');
+      if (isRunning) process.kill(-child.pid, 'SIGINT');
       await closed;
     },
   };
 }
+
+export const startCommand = (project, words) => start(project, bin(project, 'sqs-once'), words);
