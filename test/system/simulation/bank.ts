@@ -8,6 +8,8 @@ export class DependencyError extends Error {}
 
 // The promise holds for a bank that is done with a request within 5 seconds of the invocation's timeout.
 const LONGEST_WORK_MS = 4000;
+// And within 10 seconds of a call that threw.
+const WAIT_AFTER_BREAK_MS = 5000;
 
 /** The other side of every call, with its client. It takes the key as an idempotency key only from a call that repeats. */
 export class Bank {
@@ -28,9 +30,14 @@ export class Bank {
       signal.throwIfAborted();
       if (world.strikes('the bank refuses the connection')) throw new RetryLater(random.between(0, 30));
       const aborted = new Promise<void>((resolve) => signal.addEventListener('abort', () => resolve()));
-      const serving = this.#serve(part, key, aborted);
-      if (world.strikes('lost reply from the bank')) {
-        await sleep(random.between(1, 300));
+      const breaking = world.strikes('lost reply from the bank') && sleep(random.between(1, 300));
+      const serving = this.#serve(
+        part,
+        key,
+        Promise.race([aborted, ...(breaking ? [sleep(WAIT_AFTER_BREAK_MS)] : [])]),
+      );
+      if (breaking) {
+        await breaking;
         throw new DependencyError('The connection to the bank broke');
       }
       if (world.strikes('call that ignores its signal')) await sleep(random.between(1000, 120_000));
@@ -56,13 +63,13 @@ export class Bank {
     });
   }
 
-  async #serve(part: Part, key: string, aborted: Promise<void>): Promise<{ receipt: string } | 'lost' | 'declined'> {
+  async #serve(part: Part, key: string, givenUp: Promise<void>): Promise<{ receipt: string } | 'lost' | 'declined'> {
     const { world } = this;
     const { random } = world;
     const job = part.id;
     world.record({ type: 'requested', job, key });
     this.#serving.push(job);
-    if (world.strikes('the bank works until the deadline')) await Promise.race([aborted, sleep(30_000)]);
+    if (world.strikes('the bank works until the deadline')) await Promise.race([givenUp, sleep(30_000)]);
     await sleep(random.between(1, random.pick([100, 100, LONGEST_WORK_MS])));
     this.#serving.splice(this.#serving.indexOf(job), 1);
     world.record({ type: 'served', job });
