@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { isDeepStrictEqual } from '../support/node-util.js';
 import { expiry, type ProgressItem, type Step, type StoreItem } from './items.js';
 import { encodeResult } from './results.js';
 import type { Store } from './store.js';
