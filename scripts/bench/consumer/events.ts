@@ -11,7 +11,7 @@ export interface Payment {
   readonly payee?: string;
 }
 
-export const context = { awsRequestId: crypto.randomUUID(), getRemainingTimeInMillis: () => 120_000 } as Context;
+export const context = { awsRequestId: crypto.randomUUID(), getRemainingTimeInMillis: () => 900_000 } as Context;
 
 /** The stub takes messages for any queue, so this address is only a name. */
 export const OUT_QUEUE_URL = 'http://127.0.0.1/000000000000/out';
