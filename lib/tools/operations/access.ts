@@ -61,10 +61,9 @@ export function dlqAccess(config: ClientConfig, consumer: Consumer, allowances: 
   }
   const sqs = new SQSClient(sdkConfig(config));
   async function identity(): Promise<string | undefined> {
-    const { GetCallerIdentityCommand, STSClient } = await import('@aws-sdk/client-sts');
+    const { callerArn } = await import('./identity.js');
     const { credentials, region } = sqs.config;
-    const sts = new STSClient({ ...sdkConfig(config, STS_TIMEOUT_MS), credentials, region, maxAttempts: 1 });
-    return (await sts.send(new GetCallerIdentityCommand()).catch(() => undefined))?.Arn;
+    return callerArn({ ...sdkConfig(config, STS_TIMEOUT_MS), credentials, region });
   }
   return {
     sqs,
