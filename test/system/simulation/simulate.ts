@@ -56,7 +56,7 @@ async function play(world: World, isIdle: () => boolean): Promise<boolean> {
     await operations.everyMinute();
     if (Date.now() < world.quietAt || !isIdle() || (await scan(world, STORE, 'due')).length > 0) continue;
     if (CONSUMED.some((queue) => hasHiddenMessages(world, dlqOf(queue)))) continue;
-    const progress = world.history.filter(({ type }) => type === 'applied' || type === 'settled').length;
+    const progress = world.history.filter(({ type }) => ['applied', 'requested', 'settled'].includes(type)).length;
     if (progress === progressAtLastRedrive) return true;
     progressAtLastRedrive = progress;
     operations.redriveAll();
