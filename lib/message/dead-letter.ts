@@ -47,6 +47,8 @@ export interface Failure {
     readonly name: string;
     readonly kind: 'step' | 'call';
     readonly state: 'done' | 'running' | 'unknown' | 'threw';
+    /** Of an unknown call: it returned, but its result could not be stored. */
+    readonly returned?: boolean;
   }[];
   readonly attempts: number;
   readonly consumer: string;

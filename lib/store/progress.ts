@@ -1,13 +1,18 @@
-import { isDeepStrictEqual } from '../support/node-util.js';
 import { expiry, type ProgressItem, type Step, type StoreItem } from './items.js';
 import { encodeResult } from './results.js';
 import type { Store } from './store.js';
 
 /** A step or call as a dead letter and the commands show it. It has no result, which may be large or secret. */
-export type StepSummary = Pick<Step, 'name' | 'kind' | 'state'>;
+export type StepSummary = Pick<Step, 'name' | 'kind' | 'state' | 'returned'>;
 
 /** An operator's word on a call: it was made, with this result, or it was not. */
 export type Settlement = { readonly result: unknown } | 'not-made';
+
+/** A call as the operator saw it, by the `revision` of its progress item at that time. */
+export interface SeenCall {
+  readonly name: string;
+  readonly revision: number;
+}
 
 /** A call whose process has had its time without recording an end may or may not have been made. */
 export function stateOf({ state, until = 0 }: Step): Step['state'] {
@@ -15,7 +20,12 @@ export function stateOf({ state, until = 0 }: Step): Step['state'] {
 }
 
 export function summariesOf({ steps }: Pick<ProgressItem, 'steps'>): StepSummary[] {
-  return steps.map((step) => ({ name: step.name, kind: step.kind, state: stateOf(step) }));
+  return steps.map((step) => ({
+    name: step.name,
+    kind: step.kind,
+    state: stateOf(step),
+    ...(step.returned && { returned: true }),
+  }));
 }
 
 /** Replaces the step of that name where it stands, adds it at the end, or without `step` removes it. */
@@ -32,16 +42,16 @@ export function replaceProgress(store: Store, next: ProgressItem, replaces: stri
 }
 
 /**
- * Resolves to the state that the call was found in. Only one that is `unknown` or `threw` is changed.
+ * Resolves to the state that the call was found in. Only one that is `unknown` or `threw` is changed,
+ * and only if it is as the operator saw it.
  * A step that threw can be settled too, but only as not made.
  */
 export async function settleCall(
   store: Store,
   pk: string,
-  name: string,
+  { name, revision }: SeenCall,
   settlement: Settlement,
-): Promise<Step['state'] | 'committed' | 'no such call' | 'tried again'> {
-  let meant: Step | undefined;
+): Promise<Step['state'] | 'committed' | 'no such call' | 'tried again' | 'returned' | 'on its way'> {
   for (;;) {
     const stored = await store.read<StoreItem>(pk);
     if (stored?.kind === 'dedup' || stored?.kind === 'outbox') return 'committed';
@@ -50,9 +60,10 @@ export async function settleCall(
     const state = stateOf(call);
     if (call.kind === 'step' && state !== 'done' && settlement !== 'not-made') return 'no such call';
     if (state === 'done' || state === 'running') return state;
-    // Our own write may have landed unheard. The operator knows nothing of a try that followed it.
-    meant ??= call;
-    if (!isDeepStrictEqual(call, meant)) return 'tried again';
+    // The operator knows nothing of a later try, which may even have followed a write of ours that landed unheard.
+    if (stored.revision !== revision) return 'tried again';
+    if (settlement === 'not-made' && call.returned) return 'returned';
+    if (settlement === 'not-made' && (call.until ?? 0) > Date.now()) return 'on its way';
     const done =
       settlement === 'not-made'
         ? undefined

@@ -200,7 +200,7 @@ describe('a call that leaves no result', () => {
       { reason: 'CallOutcomeUnknown', steps, errorMessage: expect.stringContaining(bank.mock.calls[0][0].key) },
     ]);
 
-    await settleCall(new Store(world.dynamodb, 'store'), 'consumer#payments#p1', 'bank', settlement);
+    await settleBank(world, settlement);
     await run(handler, {}, world);
     expect(await world.account('r')).toMatchObject({ result });
     expect(await world.balance()).toBe(5);
@@ -218,7 +218,7 @@ describe('a call that leaves no result', () => {
     };
     world.fault('PutItem', tryAgainBeforeTheReply, 1);
 
-    const found = await settleCall(new Store(world.dynamodb, 'store'), 'consumer#payments#p1', 'bank', 'not-made');
+    const found = await settleBank(world, 'not-made');
     await run(handler, {}, world);
     expect(bank).toHaveBeenCalledTimes(2);
     expect(found).toBe('tried again');
@@ -535,3 +535,9 @@ describe('a producer', () => {
     },
   );
 });
+
+async function settleBank(world, settlement) {
+  const store = new Store(world.dynamodb, 'store');
+  const { pk, revision } = await store.read('consumer#payments#p1');
+  return settleCall(store, pk, { name: 'bank', revision }, settlement);
+}

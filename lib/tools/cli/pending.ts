@@ -1,7 +1,7 @@
 import type { Outbox } from '../../outbox/dispatch.js';
 import { type Decision, decideHalf, findHalf, isHalfOf } from '../operations/half.js';
 import { retryAll, retryItem } from '../operations/outbox.js';
-import { openOutbox, type Pending, pendingPages } from '../operations/pending.js';
+import { openOutbox, type Pending, pendingPages, withWarnings } from '../operations/pending.js';
 import { counted, printable } from '../operations/text.js';
 import { type AwsOptions, clientConfigOf, readStacks } from './aws.js';
 import { explain } from './remedies.js';
@@ -16,7 +16,7 @@ interface PendingOptions extends AwsOptions {
 
 async function openOutboxes(options: PendingOptions): Promise<Outbox[]> {
   const tableNames = options.table ? [options.table] : (await readStacks(options, '--table')).tableNames;
-  return tableNames.map((name) => openOutbox(clientConfigOf(options), name));
+  return tableNames.map((name) => withWarnings(openOutbox(clientConfigOf(options), name), fail));
 }
 
 const onUnreadable = (error: Error): void => fail(error.message);
@@ -127,5 +127,5 @@ export async function decide(id: string, decision: Decision, options: PendingOpt
   );
   const effect = decision === 'commit' ? `Send ${id} to ${destinations(half)}` : `Withdraw ${id}`;
   if (!options.yes) await confirm(`${effect}? It is ${half.state}, by ${half.owner}, since ${timeOf(half)}.`);
-  await print([printable(await decideHalf(outbox, half.pk, decision))]);
+  await print([printable(await decideHalf(outbox, half, decision))]);
 }

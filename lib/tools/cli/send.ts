@@ -1,8 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { SQSClient } from '@aws-sdk/client-sqs';
-import type { Attribute } from '../../message/attributes.js';
+import { type Attribute, ID_ATTRIBUTE, MAX_ATTRIBUTES, textAttribute } from '../../message/attributes.js';
+import { transportIdOf } from '../../message/envelopes.js';
 import { parseIfJson } from '../../message/json.js';
-import { isFifo, MAX_BATCH_ENTRIES } from '../../message/limits.js';
+import { isFifo, MAX_BATCH_ENTRIES, messageBytes } from '../../message/limits.js';
 import { sdkConfig } from '../operations/access.js';
 import { readExportLine } from '../operations/export.js';
 import { Unsendable } from '../operations/problems.js';
@@ -88,7 +89,18 @@ function toRequest(
   }
   if (isFifo(queue.url) && !group) throw new Unsendable(`${queue.name} is a FIFO queue. Name a group with --group.`);
   checkSendable(entry.text, attributes, queue);
-  return { letter: { transportId: '', body: entry.text, attributes, groupId: group }, attributes, queueUrl: queue.url };
+  return {
+    letter: { transportId: '', body: entry.text, attributes, groupId: group },
+    attributes: withId(entry.text, attributes, queue),
+    queueUrl: queue.url,
+  };
+}
+
+/** The SDK repeats a request whose reply was lost, and SQS gives each copy a message id of its own. */
+function withId(body: string, attributes: readonly Attribute[], queue: Queue): readonly Attribute[] {
+  if (transportIdOf('', body, attributes) !== '') return attributes;
+  const all = [...attributes, textAttribute(ID_ATTRIBUTE, crypto.randomUUID())];
+  return all.length <= MAX_ATTRIBUTES && messageBytes(body, all) <= queue.maxBytes ? all : attributes;
 }
 
 async function sendAll(

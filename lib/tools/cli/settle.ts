@@ -4,8 +4,9 @@ import type { Settlement } from '../../store/progress.js';
 import { Store } from '../../store/store.js';
 import { sdkConfig } from '../operations/access.js';
 import { findOne } from '../operations/browse.js';
-import { type CallsPlace, settle, settlementOf, unknownCall } from '../operations/calls.js';
+import { type CallsPlace, findCall, settle, settlementOf } from '../operations/calls.js';
 import { placeOf } from '../operations/committed.js';
+import { stateText } from '../operations/steps.js';
 import { printable } from '../operations/text.js';
 import { clientConfigOf, readConsumer, readStacks } from './aws.js';
 import { type DlqOptions, openDlq, scanning } from './dlq-options.js';
@@ -59,8 +60,9 @@ async function whereToLook(key: string, options: SettleOptions): Promise<{ pk: s
 }
 
 async function askAndSettle(place: CallsPlace, settlement: Settlement, options: SettleOptions): Promise<void> {
-  const call = options.call ?? (await unknownCall(place));
+  const call = await findCall(place, options.call);
   const verdict = settlement === 'not-made' ? 'was not made, so that it is made again' : `returned ${options.result}`;
-  if (!options.yes) await confirm(`Record that the call ${call} of ${place.pk} ${verdict}?`);
+  if (!options.yes)
+    await confirm(`The ${call.kind} ${call.name} of ${place.pk}: ${stateText(call)}. Record that it ${verdict}?`);
   await print([printable(await settle(place, call, settlement))]);
 }

@@ -1,6 +1,7 @@
 import type { LimitFunction } from 'p-limit';
 import { isFifo } from '../../message/limits.js';
 import type { Pointer } from '../../message/payloads.js';
+import type { SeenCall } from '../../store/progress.js';
 import type { DlqAccess } from '../operations/access.js';
 import { settle, settlementOf } from '../operations/calls.js';
 import { commitOf, type KeyClaim, placeOf } from '../operations/committed.js';
@@ -93,7 +94,7 @@ export class ConsumerService {
     return { ...commit, why: problem && withRemedy(problem, REMEDIES) };
   }
 
-  settle(claim: KeyClaim, call: string, result: string | undefined): Promise<string> {
+  settle(claim: KeyClaim, call: SeenCall, result: string | undefined): Promise<string> {
     const place = placeOf(this.access, claim);
     if (!place) throw new Error("The dead letter names no key in this consumer's store.");
     return settle(place, call, settlementOf(result));

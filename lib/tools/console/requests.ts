@@ -32,7 +32,11 @@ export const ROUTES: Readonly<Record<string, Route>> = {
   letter: ofConsumer((consumer, request) => consumer.letter(required(request, 'id', 'string'))),
   commit: ofConsumer((consumer, request) => consumer.commit(claimOf(request))),
   settle: ofConsumer((consumer, request) =>
-    consumer.settle(claimOf(request), required(request, 'call', 'string'), optional(request, 'result', 'string')),
+    consumer.settle(
+      claimOf(request),
+      { name: required(request, 'call', 'string'), revision: required(request, 'revision', 'number') },
+      optional(request, 'result', 'string'),
+    ),
   ),
   payload: ofConsumer((consumer, request) =>
     consumer.payload({ bucket: required(request, 'bucket', 'string'), key: required(request, 'key', 'string') }),
@@ -51,7 +55,9 @@ export const ROUTES: Readonly<Record<string, Route>> = {
   repair({ stores }, request) {
     const { action } = request;
     if (action !== 'retry' && action !== 'commit' && action !== 'rollback') throw malformed('action');
-    return stores.repair(required(request, 'table', 'string'), required(request, 'pk', 'string'), action);
+    const [table, pk] = [required(request, 'table', 'string'), required(request, 'pk', 'string')];
+    if (action === 'retry') return stores.retry(table, pk);
+    return stores.decide(table, { pk, writeId: required(request, 'writeId', 'string') }, action);
   },
 };
 

@@ -1,8 +1,8 @@
 import type { Outbox } from '../../outbox/dispatch.js';
 import { census, type Waiting } from '../operations/census.js';
-import { type Decision, decideHalf } from '../operations/half.js';
+import { type Decision, decideHalf, type ShownHalf } from '../operations/half.js';
 import { retryAll, retryItem } from '../operations/outbox.js';
-import { type Pending, readDue, toPending } from '../operations/pending.js';
+import { type Pending, readDue, toPending, withWarnings } from '../operations/pending.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Remark } from '../operations/tally.js';
 import { counted } from '../operations/text.js';
@@ -55,10 +55,20 @@ export class StoreService {
     return { ...shown, items: inOrder, readAt, remarks: remarks.slice(0, MOST_REMARKS) };
   }
 
-  async repair(table: string, pk: string, action: 'retry' | Decision): Promise<string> {
+  retry(table: string, pk: string): Promise<string> {
+    return this.#repair(table, async (outbox) => RETRY_TEXT[await retryItem([outbox], pk)]);
+  }
+
+  decide(table: string, half: ShownHalf, decision: Decision): Promise<string> {
+    return this.#repair(table, (outbox) => decideHalf(outbox, half, decision));
+  }
+
+  async #repair(table: string, act: (outbox: Outbox) => Promise<string>): Promise<string> {
     const outbox = this.outboxes.find(({ store }) => store.tableName === table);
     if (!outbox) throw new Error(`This console was not started with the store ${table}.`);
-    return action === 'retry' ? RETRY_TEXT[await retryItem([outbox], pk)] : decideHalf(outbox, pk, action);
+    const warnings: string[] = [];
+    const outcome = await act(withWarnings(outbox, (text) => warnings.push(text)));
+    return [outcome, ...warnings].join(' ');
   }
 
   async sendAll({ signal, onProgress }: ScanOptions): Promise<Report> {
@@ -69,7 +79,12 @@ export class StoreService {
       const why = failures.size < MOST_REMARKS || failures.has(text) ? text : 'They failed in other ways.';
       failures.set(why, (failures.get(why) ?? 0) + 1);
     }
-    const end = await retryAll(this.outboxes, {
+    const warnings: Remark[] = [];
+    function onWarning(text: string): void {
+      if (warnings.length < MOST_REMARKS) warnings.push({ text, incomplete: true });
+    }
+    const outboxes = this.outboxes.map((outbox) => withWarnings(outbox, onWarning));
+    const end = await retryAll(outboxes, {
       signal,
       onFailure,
       onUnreadable: (error) => onFailure('', error),
@@ -87,7 +102,12 @@ export class StoreService {
     }));
     return {
       count,
-      remarks: [{ text: `Sent the messages of ${counted(count, 'record')}.`, incomplete: false }, ...unsent, ...end],
+      remarks: [
+        { text: `Sent the messages of ${counted(count, 'record')}.`, incomplete: false },
+        ...unsent,
+        ...warnings,
+        ...end,
+      ],
     };
   }
 }

@@ -1,5 +1,5 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import type { S3Client } from '@aws-sdk/client-s3';
+import type { S3Client, S3ClientConfig } from '@aws-sdk/client-s3';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { isObject, parseIfJson } from '../../message/json.js';
 import { Store } from '../../store/store.js';
@@ -57,7 +57,7 @@ export function dlqAccess(config: ClientConfig, consumer: Consumer, allowances: 
   let s3: Promise<S3Client> | undefined;
   async function loadS3(): Promise<S3Client> {
     const { S3Client } = await import('@aws-sdk/client-s3');
-    return new S3Client({ ...sdkConfig(config, S3_TIMEOUT_MS), forcePathStyle: config.endpoint !== undefined });
+    return new S3Client(s3Config(config));
   }
   const sqs = new SQSClient(sdkConfig(config));
   async function identity(): Promise<string | undefined> {
@@ -89,6 +89,10 @@ export function sdkConfig(
   const requestHandler = { connectionTimeout: 5000, requestTimeout, throwOnRequestTimeout: true };
   const tuning = { requestHandler, cacheMiddleware: true };
   return { ...config, ...tuning, useQueueUrlAsEndpoint: false };
+}
+
+export function s3Config(config: ClientConfig): S3ClientConfig {
+  return { ...sdkConfig(config, S3_TIMEOUT_MS), forcePathStyle: config.endpoint !== undefined };
 }
 
 export interface StackContents {

@@ -1,5 +1,5 @@
 import { parseIfJson } from '../../message/json.js';
-import { type Settlement, settleCall, summariesOf } from '../../store/progress.js';
+import { type SeenCall, type Settlement, type StepSummary, settleCall, summariesOf } from '../../store/progress.js';
 import type { Store } from '../../store/store.js';
 import { OperationError } from './problems.js';
 import { canBeSettled } from './steps.js';
@@ -15,7 +15,10 @@ const REFUSALS = {
   'no such call': 'No call of that name is recorded under its key.',
   done: 'That call has a result already, and it was left as it is.',
   running: 'That call is being made right now. Wait until its invocation has ended.',
-  'tried again': 'That call has been tried again meanwhile. Find out what became of that try, and settle it anew.',
+  'tried again':
+    'That call may have been tried again meanwhile. Look at it afresh, and find out what became of that try.',
+  returned: 'That call was made: it returned, and only its result could not be stored. Settle it with a result.',
+  'on its way': 'The request of that call may still be on its way. Wait a minute, and ask the other side again.',
 };
 
 /** Takes the call's result as JSON text, or nothing for a call that was not made. */
@@ -26,23 +29,28 @@ export function settlementOf(resultText: string | undefined): Settlement {
   return { result };
 }
 
-/** The name of the one call whose outcome is unknown. */
-export async function unknownCall({ store, pk }: CallsPlace): Promise<string> {
+/** The call of that name or, without one, the one call whose outcome is unknown. */
+export async function findCall({ store, pk }: CallsPlace, named?: string): Promise<SeenCall & StepSummary> {
   const item = await store.read(pk);
   if (item?.kind === 'dedup' || item?.kind === 'outbox') throw new Error(REFUSALS.committed);
-  const open = item?.kind === 'progress' ? summariesOf(item).filter(canBeSettled) : [];
-  const names = open.filter(({ state }) => state === 'unknown').map(({ name }) => name);
-  if (names.length === 1) return names[0] as string;
+  if (item?.kind !== 'progress') throw new Error('No call is recorded under its key.');
+  const steps = summariesOf(item);
+  const [call, another] = steps.filter(({ name, state }) =>
+    named === undefined ? state === 'unknown' : name === named,
+  );
+  if (call && !another) return { ...call, revision: item.revision };
+  if (named !== undefined) throw new Error(REFUSALS['no such call']);
+  const open = steps.filter(canBeSettled);
   if (open.length === 0) throw new Error('No call under its key has an unknown outcome.');
   const text = `These calls can be settled: ${open.map(({ name }) => name).join(', ')}.`;
   throw new OperationError({ text, cause: 'several-calls' });
 }
 
 /** Resolves to a sentence that says what happened. */
-export async function settle({ store, pk }: CallsPlace, call: string, settlement: Settlement): Promise<string> {
+export async function settle({ store, pk }: CallsPlace, call: SeenCall, settlement: Settlement): Promise<string> {
   const found = await settleCall(store, pk, call, settlement);
   if (found !== 'unknown' && found !== 'threw') throw new Error(REFUSALS[found]);
   return settlement === 'not-made'
-    ? `Settled ${call} as not made. The handler's next run makes the call.`
-    : `Settled ${call} as made. The handler's next run gets that result and does not call.`;
+    ? `Settled ${call.name} as not made. The handler's next run makes the call.`
+    : `Settled ${call.name} as made. The handler's next run gets that result and does not call.`;
 }

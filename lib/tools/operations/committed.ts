@@ -15,6 +15,8 @@ export interface Commit {
   readonly differences?: readonly string[];
   /** With `not-committed`: the steps and calls that have begun under the key, as they stand now. */
   readonly steps?: readonly StepSummary[];
+  /** With `steps`: their revision, which a settlement names. */
+  readonly revision?: number;
   /** With `unknown`: why the store could not be read. */
   readonly problem?: Problem;
 }
@@ -36,7 +38,7 @@ export async function commitOf(access: DlqAccess, claim: KeyClaim | undefined): 
   try {
     const item = await place.store.read<CommittedItem | ProgressItem>(place.pk);
     if (!item) return { state: 'not-committed' };
-    if (item.kind === 'progress') return { state: 'not-committed', steps: summariesOf(item) };
+    if (item.kind === 'progress') return { state: 'not-committed', steps: summariesOf(item), revision: item.revision };
     const parts = differences(item, claim);
     return parts.length === 0 ? { state: 'committed' } : { state: 'other-payload', differences: parts };
   } catch (error) {

@@ -5,6 +5,7 @@ import { type Pending, type PendingHalf, pendingPages } from './pending.js';
 import { OperationError } from './problems.js';
 
 export type Decision = 'commit' | 'rollback';
+export type ShownHalf = Pick<PendingHalf, 'pk' | 'writeId'>;
 
 export function isHalfOf(producer: string | undefined): (pending: Pending) => pending is PendingHalf {
   return (pending): pending is PendingHalf =>
@@ -31,12 +32,13 @@ export async function findHalf(
   throw new OperationError({ text: `Several half messages have that id (${owners}).`, cause: 'several-half-messages' });
 }
 
-/** Resolves to a sentence that says what happened. */
-export async function decideHalf(outbox: Outbox, pk: string, decision: Decision): Promise<string> {
+/** The decision is for the preparation that was shown, and no later one. Resolves to a sentence that says what happened. */
+export async function decideHalf(outbox: Outbox, { pk, writeId }: ShownHalf, decision: Decision): Promise<string> {
   const item = await outbox.store.read<HalfKeyItem>(pk);
   if (item?.kind !== 'half') throw new Error(`That half message is ${item?.state ?? 'gone'} by now.`);
   const { id, message } = item.half;
-  if (!(await recordDecision(outbox, item, decision))) throw new Error(`${id} has been prepared again meanwhile.`);
+  if (item.writeId !== writeId || !(await recordDecision(outbox, item, decision)))
+    throw new Error(`${id} has been prepared again meanwhile.`);
   if (decision === 'rollback') return `Rolled back ${id}.`;
   const committed = await outbox.store.read(pk);
   if (committed?.kind !== 'outbox') return `Committed ${id} and sent it to ${message.destinationName}.`;

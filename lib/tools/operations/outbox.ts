@@ -1,10 +1,16 @@
 import { dispatch, type Outbox } from '../../outbox/dispatch.js';
+import type { OutboxItem } from '../../store/items.js';
+import { releaseTimeOf } from '../../store/outgoing-message.js';
 import { MAX_KEYS_PER_READ } from '../../store/store.js';
 import { chunks } from '../../support/lists.js';
 import { census } from './census.js';
 import { type OnUnreadable, readDue, toPending } from './pending.js';
 
 // `dispatch` holds back a timer whose time has not come, and sends a FIFO group's backlog in its order.
+
+// The SDK measures how far our clock is from AWS's only once that is five minutes or more.
+const UNMEASURED_SKEW_MS = 5 * 60_000;
+const UNSURE_TIMER = "It holds a timer that is too close to its time for this computer's clock. The sweeper sends it.";
 
 /** Hears of an item that could not be read or sent. The others go on. */
 export interface RetryListener {
@@ -21,7 +27,7 @@ export async function retryItem(outboxes: readonly Outbox[], pk: string): Promis
       const item = await outbox.store.read(pk);
       if (item?.kind !== 'outbox') return 'gone';
       if (toPending(outbox.store, item).every(({ state }) => state === 'scheduled')) return 'scheduled';
-      const failure = (await dispatch(outbox, [item])).get(pk);
+      const failure = (await dispatchSurelyDue(outbox, [item])).get(pk);
       if (failure) throw failure;
       return 'sent';
     }),
@@ -41,7 +47,7 @@ export async function retryAll(outboxes: readonly Outbox[], listener: RetryListe
     )) {
       listener.signal?.throwIfAborted();
       const items = (await readDue(outbox.store, pks, listener.onUnreadable)).filter((item) => item.kind === 'outbox');
-      const failures = await dispatch(outbox, items);
+      const failures = await dispatchSurelyDue(outbox, items);
       for (const [pk, error] of failures) listener.onFailure(pk, error);
       // One that is gone by now went with the backlog of an earlier one, or with the sweeper.
       sent += pks.length - failures.size;
@@ -49,4 +55,20 @@ export async function retryAll(outboxes: readonly Outbox[], listener: RetryListe
     }
   }
   return sent;
+}
+
+/** `dispatch` goes by this computer's clock, so a record is left alone if a fast clock could send its timer early. */
+async function dispatchSurelyDue(outbox: Outbox, items: readonly OutboxItem[]): Promise<Map<string, Error>> {
+  const surelyPast = Date.now() + Math.min(0, outbox.store.dynamodb.config.systemClockOffset) - UNMEASURED_SKEW_MS;
+  // A second more, since `dispatch` reads the clock again.
+  const releasedBy = Date.now() + 1000;
+  const unsure = items.filter((item) =>
+    item.outbox.some((message) => (message.at ?? 0) > surelyPast && releaseTimeOf(message) <= releasedBy),
+  );
+  const failures = await dispatch(
+    outbox,
+    items.filter((item) => !unsure.includes(item)),
+  );
+  for (const { pk } of unsure) failures.set(pk, new Error(UNSURE_TIMER));
+  return failures;
 }

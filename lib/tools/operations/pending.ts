@@ -1,5 +1,6 @@
 import { DynamoDBClient, paginateScan } from '@aws-sdk/client-dynamodb';
 import { EventBridgeClient } from '@aws-sdk/client-eventbridge';
+import { S3Client } from '@aws-sdk/client-s3';
 import { SNSClient } from '@aws-sdk/client-sns';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
@@ -9,7 +10,8 @@ import { type Due, decodeItem, type OutgoingMessage } from '../../store/items.js
 import { DUE_INDEX } from '../../store/keys.js';
 import { MAX_KEYS_PER_READ, Store } from '../../store/store.js';
 import { chunks } from '../../support/lists.js';
-import { type ClientConfig, sdkConfig } from './access.js';
+import type { LogEntry } from '../../support/logger.js';
+import { type ClientConfig, s3Config, sdkConfig } from './access.js';
 
 /** Hears of an item that a later release wrote. The others go on. */
 export type OnUnreadable = (error: Error) => void;
@@ -25,10 +27,18 @@ export function openOutbox(config: ClientConfig, tableName: string): Outbox {
     clients: {
       sqs: new SQSClient(sdkConfig(config)),
       sns: new SNSClient(sdkConfig(config)),
+      s3: new S3Client(s3Config(config)),
       eventBridge: new EventBridgeClient(sdkConfig(config)),
     },
     logger: { warn() {}, error() {} },
   };
+}
+
+/** A payload that cannot be renewed does not stop its message's send, and is the one failure that is only logged. */
+export function withWarnings(outbox: Outbox, onWarning: (text: string) => void): Outbox {
+  const error = ({ record, message, errorName, errorMessage }: LogEntry): void =>
+    onWarning(`${record}: ${message}. ${errorName}: ${errorMessage}`);
+  return { ...outbox, logger: { warn() {}, error } };
 }
 
 /** The index holds just the items that wait for something, so scanning it needs no producer's name. */
@@ -81,6 +91,8 @@ export interface PendingHalf extends PendingItem {
   readonly state: 'prepared' | 'parked';
   readonly id: string;
   readonly checks: number;
+  /** Tells this preparation from a later one under the same id. */
+  readonly writeId: string;
 }
 
 /** An unsent, scheduled or undecided item as an operator sees it. */
@@ -117,7 +129,15 @@ export function toPending(store: Store, item: DueItem): Pending[] {
     })),
   });
   if (item.kind === 'half')
-    return [{ ...holding([item.half.message]), state: item.state, id: item.half.id, checks: item.checks ?? 0 }];
+    return [
+      {
+        ...holding([item.half.message]),
+        state: item.state,
+        id: item.half.id,
+        checks: item.checks ?? 0,
+        writeId: item.writeId,
+      },
+    ];
   const now = Date.now();
   return (['unsent', 'scheduled'] as const).flatMap((state) => {
     const messages = item.outbox.filter(({ at = 0 }) => at > now === (state === 'scheduled'));

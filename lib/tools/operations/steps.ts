@@ -9,7 +9,8 @@ const STATES = new Map<StepSummary['state'], string>([
   ['threw', 'threw, and the handler went on'],
 ]);
 
-export function stateText({ state }: StepSummary): string {
+export function stateText({ state, returned }: StepSummary): string {
+  if (returned) return 'made; it returned, but its result could not be stored';
   return STATES.get(state) ?? state;
 }
 

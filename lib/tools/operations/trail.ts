@@ -61,6 +61,12 @@ export class Trail {
         isFinal: false,
       };
     }
+    // SQS's counts may all date from before the send, so where the store can tell, it has the last word.
+    if (!isEdited && (commit.problem || commit.state === 'not-committed' || commit.state === 'other-payload')) {
+      const stored = commit.problem ? 'the store could not be read' : 'it has not been committed';
+      const text = `SQS counts none in ${queue.name}, which can lag by a minute, but ${stored}.`;
+      return { state: 'unknown', text, isFinal: false };
+    }
     return sent.before.state === 'committed' && !isEdited
       ? { state: 'duplicate', text: 'It had been committed before, so the consumer has dropped it.', isFinal: true }
       : {

@@ -42,7 +42,8 @@ export class Operations {
     if (isDue('half#')) this.#schedule('checker', (process, context) => producers.checkBack(process)({}, context));
     for (const { pk } of inShards('parked#')) {
       void this.#attend('operator', async (process) => {
-        await decideHalf(outboxOf(process), pk.S, producers.lookUp(pk.S.split('#').at(-1)));
+        const outbox = outboxOf(process);
+        await decideHalf(outbox, await outbox.store.read(pk.S), producers.lookUp(pk.S.split('#').at(-1)));
         world.count('parked half message resolved');
       });
     }
@@ -62,10 +63,15 @@ export class Operations {
         if (state !== 'unknown' || !waiting.includes(name) || this.#beingSettled.has(name)) continue;
         if (world.bank.isServing(name) || (world.stormy && world.random.chance(0.5))) continue;
         const result = all(world.history, 'paid', name)[0]?.receipt;
+        if (!result && item.steps.some((step) => step.name === name && step.until > Date.now())) continue;
         world.record({ type: 'settled', job: name, made: result !== undefined });
         this.#beingSettled.add(name);
         void this.#attend('operator', async (process) => {
-          await settle({ store: outboxOf(process).store, pk: item.pk }, name, result ? { result } : 'not-made');
+          await settle(
+            { store: outboxOf(process).store, pk: item.pk },
+            { name, revision: item.revision },
+            result ? { result } : 'not-made',
+          );
           world.count(result ? 'call settled as made' : 'call settled as not made');
         }).finally(() => this.#beingSettled.delete(name));
       }

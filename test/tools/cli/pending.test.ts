@@ -2,6 +2,8 @@ import { once } from 'node:events';
 import { createProducer } from 'sqs-once';
 import { afterAll, describe, expect, test } from 'vitest';
 import { parkHalf } from '../../../lib/store/half.js';
+import { committedItem } from '../../../lib/store/items.js';
+import { addBucket } from '../operations/bucket.js';
 import { createShop, quiet, STACK } from '../operations/fixture.js';
 import { bundleCommand } from './command.js';
 
@@ -11,6 +13,20 @@ afterAll(command.remove);
 function producerOf({ dynamodb, sqs, queueUrl }) {
   const destinations = { payments: { queueUrl } };
   return createProducer({ name: 'checkout', tableName: 'store', destinations, dynamodb, sqs, logger: quiet });
+}
+
+const RECORD = 'consumer#payments#t';
+
+function putUnsent({ store, queueUrl }, fields) {
+  const message = {
+    id: 'm',
+    destinationName: 'payments',
+    destination: { queueUrl },
+    body: '{"id":"t"}',
+    attributes: [],
+  };
+  const item = committedItem({ pk: RECORD, retentionSeconds: 86_400 }, [{ ...message, ...fields }]);
+  return store.put(item, { condition: '#pk <> :pk', values: { ':pk': RECORD } });
 }
 
 describe.concurrent('a store', () => {
@@ -68,6 +84,41 @@ describe.concurrent('a store', () => {
       mend();
       expect((await shop.run('outbox', 'retry', which, ...STACK)).status).toBe(0);
       expect(shop.ids()).toEqual(ids);
+    },
+  );
+
+  test.for([
+    [4, 3, []],
+    [60, 3, []],
+    [60, -10, ['t']],
+  ])(
+    'with a clock %i minutes fast, a timer in %i minutes is sent only if due',
+    async ([fast, dueIn, sent], context) => {
+      const shop = await createShop(context, { command, fifo: true });
+      await putUnsent(shop, { groupId: 'A', at: Date.now() + dueIn * 60_000 });
+      const fastClock = `const { now } = Date; Date.now = () => now() + ${fast * 60_000};`;
+      const env = { NODE_OPTIONS: `--import data:text/javascript,${encodeURIComponent(fastClock)}` };
+      const { stderr } = await shop.start(['outbox', 'retry', RECORD, ...STACK], { env }).done;
+      expect(shop.ids()).toEqual(sent);
+      expect(stderr.includes('The sweeper sends it')).toBe(sent.length === 0);
+    },
+  );
+
+  test.for([
+    ['there', 0, /^$/],
+    ['gone', 1, /Could not renew.*NoSuchKey/],
+  ])(
+    'a retry renews an old payload at --endpoint, and says if it cannot (%s)',
+    async ([key, status, said], context) => {
+      const shop = await createShop(context, { command });
+      await (await addBucket(shop, 'payloads')).put('there', 'large');
+      await putUnsent(shop, { payload: { bucket: 'payloads', key, storedAt: Date.now() - 3 * 86_400_000 } });
+      const { endpoint } = shop.aws.clientConfig;
+      const env = { AWS_ENDPOINT_URL_S3: `${endpoint}/not-the-endpoint` };
+      const result = await shop.start(['outbox', 'retry', RECORD, '--endpoint', endpoint, ...STACK], { env }).done;
+      expect(result).toMatchObject({ status, stderr: expect.stringMatching(said) });
+      expect(shop.requests.filter(({ operation }) => operation === 'CopyObject')).toHaveLength(1);
+      expect(shop.ids()).toEqual(['t']);
     },
   );
 

@@ -1,3 +1,4 @@
+import { ServiceError } from 'sqs-once/testing';
 import { afterAll, describe, expect, test } from 'vitest';
 import { createShop, daysAgo, range, STACK, text } from '../operations/fixture.js';
 import { bundleCommand } from './command.js';
@@ -13,8 +14,35 @@ describe.concurrent('send', () => {
     const { stdout } = await shop.run('send', body, '--queue', 'payments', ...attributes);
     expect(stdout).toBe('Sent 1 message to payments.\n');
     expect(shop.aws.peek(shop.queueUrl).map(({ Body, MessageAttributes }) => [Body, MessageAttributes])).toEqual([
-      [body, { note: text('a=b'), cents: { DataType: 'Number', StringValue: '5' } }],
+      [
+        body,
+        { note: text('a=b'), cents: { DataType: 'Number', StringValue: '5' }, 'once.id': text(expect.any(String)) },
+      ],
     ]);
+  });
+
+  test('each message is applied once, although the SDK repeats its request', async (context) => {
+    const shop = await createShop(context, { command });
+    let requests = 0;
+    shop.on('SendMessageBatch', async (input, next) => {
+      const reply = await next(input);
+      if (++requests === 1) throw new ServiceError('RequestTimeout', 'The reply was lost');
+      return reply;
+    });
+    await shop.run('send', '--file', shop.file('two.jsonl', '{"amount":5}\n{"amount":5}'), ...STACK);
+    expect(shop.bodies()).toHaveLength(4);
+    await shop.consume();
+    expect(await shop.balance()).toBe(10);
+  });
+
+  test('a message with an id of its own, or with no room, gets none', async (context) => {
+    const shop = await createShop(context, { command });
+    const event = JSON.stringify({ id: 'e-1', source: 'shop', 'detail-type': 'Paid', detail: {} });
+    const full = JSON.stringify('x'.repeat(1024 * 1024 - 2));
+    await shop.run('send', '--file', shop.file('two.jsonl', `${event}\n${full}`), ...STACK);
+    await shop.run('send', '{}', ...range(10).flatMap((n) => ['--attribute', `a${n}=x`]), ...STACK);
+    const ids = shop.aws.peek(shop.queueUrl).map(({ MessageAttributes }) => MessageAttributes?.['once.id']);
+    expect(ids).toEqual([undefined, undefined, undefined]);
   });
 
   test('a JSON file is one message and JSON Lines are many, saved on Windows too', async (context) => {

@@ -49,3 +49,20 @@ test('a count that may date from before the send is not taken for an empty queue
     text: expect.stringContaining('counts 0'),
   });
 });
+
+test('a message whose key is still free is not called applied, whatever SQS counts', async (context) => {
+  const shop = await openShop(context);
+  await shop.deadLetter([{ id: 'p' }]);
+  const trail = await follow(shop, undefined);
+  // Both counts date from before the send, when another message passed through.
+  const counts = ['1', '0', '0'];
+  shop.on('GetQueueAttributes', async (input, next) => {
+    const reply = await next(input);
+    if (input.QueueUrl === shop.queueUrl) reply.Attributes.ApproximateNumberOfMessages = counts.shift();
+    return reply;
+  });
+  await trail.look();
+  expect(await trail.look()).toMatchObject({ state: 'unknown', isFinal: false });
+  await shop.consume();
+  expect(await trail.look()).toMatchObject({ state: 'applied', isFinal: true });
+});

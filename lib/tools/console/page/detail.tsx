@@ -54,7 +54,7 @@ function Detail({ letter, onAct, ...target }: Target & { letter: OpenedLetter })
     onAct();
   }
 
-  const { state = 'unknown', differences = [], steps, why = commit.error } = commit.result ?? {};
+  const { state = 'unknown', differences = [], steps, revision, why = commit.error } = commit.result ?? {};
   const [stateText, tone] = STATES[state];
   return (
     <>
@@ -84,7 +84,12 @@ function Detail({ letter, onAct, ...target }: Target & { letter: OpenedLetter })
           </div>
         ))}
       </dl>
-      <Steps steps={steps ?? failure?.steps ?? []} place={steps && place} onSettled={() => commit.run(place)} />
+      <Steps
+        steps={steps ?? failure?.steps ?? []}
+        revision={revision}
+        place={steps && place}
+        onSettled={() => commit.run(place)}
+      />
       {failure?.stack && (
         <section class="stack">
           <h3>Stack</h3>

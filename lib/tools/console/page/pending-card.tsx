@@ -23,7 +23,7 @@ export function PendingCard({ pending, onChange }: { pending: Pending; onChange:
 
   async function act(action: 'retry' | Decision): Promise<void> {
     setAsking(undefined);
-    await repair.run({ table, pk, action });
+    await repair.run({ table, pk, action, writeId: 'writeId' in pending ? pending.writeId : undefined });
     onChange();
   }
 

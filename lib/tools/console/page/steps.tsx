@@ -8,17 +8,18 @@ import { Text } from './text.js';
 
 interface Props {
   readonly steps: readonly StepSummary[];
+  readonly revision?: number;
   /** The consumer and the stored key that the steps were read from. Without it they are a dead letter's word. */
   readonly place?: { readonly consumer: string; readonly tableName: string; readonly pk?: string };
   readonly onSettled: () => void;
 }
 
-export function Steps({ steps, place, onSettled }: Props): VNode | null {
+export function Steps({ steps, revision, place, onSettled }: Props): VNode | null {
   const settling = useCall<string>('settle');
   const [call, setCall] = useState<string>();
 
   async function settle(result: string | undefined, name = call): Promise<void> {
-    if (!(await settling.run({ ...place, call: name, result }))) return;
+    if (!(await settling.run({ ...place, call: name, revision, result }))) return;
     setCall(undefined);
     onSettled();
   }
@@ -52,27 +53,46 @@ export function Steps({ steps, place, onSettled }: Props): VNode | null {
           </li>
         ))}
       </ol>
-      {call !== undefined && <Settle key={call} call={call} busy={settling.busy} onSettle={settle} />}
+      {call !== undefined && (
+        <Settle
+          key={call}
+          call={call}
+          returned={steps.some(({ name, returned }) => name === call && returned)}
+          busy={settling.busy}
+          onSettle={settle}
+        />
+      )}
       <CallError of={settling} />
       {call === undefined && settling.result && <output class="remark good">{settling.result}</output>}
     </section>
   );
 }
 
-function Settle(props: { call: string; busy: boolean; onSettle: (result: string | undefined) => void }): VNode {
-  const { call, busy, onSettle } = props;
+function Settle(props: {
+  call: string;
+  returned: boolean;
+  busy: boolean;
+  onSettle: (result: string | undefined) => void;
+}): VNode {
+  const { call, returned, busy, onSettle } = props;
   const [result, setResult] = useState('');
   return (
     <>
-      <p>
-        Ask the other side whether <Text of={call} /> was made. If you say that it was not, the next run makes it.
-      </p>
+      {returned ? (
+        <p>
+          Ask the other side what <Text of={call} /> returned.
+        </p>
+      ) : (
+        <p>
+          Ask the other side whether <Text of={call} /> was made. If you say that it was not, the next run makes it.
+        </p>
+      )}
       <label class="stack">
         Its result, as JSON
         <textarea spellcheck={false} value={result} onInput={({ currentTarget }) => setResult(currentTarget.value)} />
       </label>
       <div class="actions">
-        <button type="button" disabled={busy || result.trim() !== ''} onClick={() => onSettle(undefined)}>
+        <button type="button" disabled={busy || returned || result.trim() !== ''} onClick={() => onSettle(undefined)}>
           It was not made
         </button>
         <button type="button" class="primary" disabled={busy || result.trim() === ''} onClick={() => onSettle(result)}>
