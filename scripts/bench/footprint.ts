@@ -9,7 +9,7 @@ import { atMost, NOISE, type Target } from './targets.js';
 import { MEDIUM_HEAP, SMALL_HEAP, worker } from './worker.js';
 
 const SCALE = 'consumer/scale.ts';
-const IMPORTS = 41;
+const IMPORTS = 31;
 
 const seconds = (ms: number): string => `${round(ms / 1000, 1)} s`;
 

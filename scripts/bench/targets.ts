@@ -8,7 +8,7 @@ export interface Target {
   readonly met: boolean;
 }
 
-/** Two runs of one bundle differ by up to this factor, so a time within it counts as no worse. */
+/** Times are noisy, so one within this factor of an earlier release's counts as no worse. */
 export const NOISE = 1.05;
 
 // A figure is judged as it is printed.

@@ -16,10 +16,9 @@ export interface Comparison {
   readonly results: Readonly<Partial<Record<Contender, Result>>> & { readonly 'sqs-once': Result };
 }
 
-const ROUNDS = { usual: { warmUps: 20, measured: 45 }, slow: { warmUps: 2, measured: 5 } };
-// They take most of the run's time, and are too far from us to need the precision.
+const ROUNDS = { usual: { warmUps: 30, measured: 29 }, slow: { warmUps: 1, measured: 5 } };
+// These play every second round. They would take most of the run's time, and are too far from us to need the precision.
 const RIVAL = /^(Powertools|Hand-written)/;
-const RIVALS_EVERY = 4;
 
 /**
  * Each workload on its contenders. They take turns round by round, so that a busy moment hits them all, and
@@ -39,7 +38,7 @@ export async function compareAll(endpoint: string, ids: readonly WorkloadId[]): 
     );
     const { warmUps, measured } = ROUNDS[workload.slow ? 'slow' : 'usual'];
     for (let round = -warmUps; round < measured; round++) {
-      const skipsRivals = !workload.slow && round % RIVALS_EVERY > 0;
+      const skipsRivals = !workload.slow && round % 2 !== 0;
       const playing = entries.filter(({ contender }) => !(skipsRivals && RIVAL.test(contender)));
       for (const { contender, child, rounds } of inTurn(playing, round)) {
         const measurement = await child.call<Measurement>({ contender, id, round } satisfies Turn);
