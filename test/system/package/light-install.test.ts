@@ -158,6 +158,19 @@ describe('its tools, with no other package', () => {
     );
   });
 
+  it('redrive an edited dead letter, which loads the bundled STS client', async () => {
+    const aws = await startLocalAws();
+    onTestFinished(aws.stop);
+    const { QueueUrl } = await aws.call('sqs', 'CreateQueue', { QueueName: 'dead' });
+    const { QueueUrl: source } = await aws.call('sqs', 'CreateQueue', { QueueName: 'votes' });
+    await aws.call('sqs', 'SendMessage', { QueueUrl, MessageBody: 'blank' });
+    writeFileSync(join(project, 'mended.txt'), 'tea');
+    const target = ['--endpoint', aws.endpoint, '--queue', QueueUrl, '--to', source];
+    const edit = ['--all', '--yes', '--body-file', 'mended.txt'];
+    await run(project, bin(project, 'sqs-once'), ['dlq', 'redrive', ...edit, ...target]);
+    expect(aws.peek(source).map(({ Body }) => Body)).toEqual(['tea']);
+  });
+
   it('say what dev needs', async () => {
     await expect(run(project, bin(project, 'sqs-once'), ['dev'])).rejects.toThrow('sqs-once dev needs: npm install');
   });
