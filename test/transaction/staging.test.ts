@@ -119,7 +119,7 @@ describe('a transaction that can never be valid is a dead letter that names the 
       { reason: 'InvalidTransaction', errorMessage: expect.stringContaining(cause) },
     ]);
     expect(await world.scan(TableName)).toEqual([]);
-    expect(await world.scan('store')).toEqual([]);
+    expect(await world.records()).toEqual([]);
   });
 
   test('but 100 actions commit', async () => {
