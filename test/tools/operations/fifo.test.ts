@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { ServiceError } from 'sqs-once/testing';
 import { describe, expect, test } from 'vitest';
@@ -7,6 +8,8 @@ import { openShop } from './operator.js';
 
 const group = (name, count) => range(count).map((n) => `${name}${n}`);
 const inGroup = (ids, name) => ids.filter((id) => id.startsWith(name));
+// Real time. With SQS's clock advanced, fresh dead letters would seem to have come after the redrive began.
+const tick = () => setTimeout(5);
 
 async function open(context, untidy = undefined) {
   const shop = await openShop(context, { fifo: true, untidy });
@@ -22,7 +25,7 @@ async function open(context, untidy = undefined) {
     async kill(ids, moveByPolicy = []) {
       await shop.sendAtOnce(ids);
       for (const id of ids) {
-        shop.aws.clock.advance(5);
+        await tick();
         if (moveByPolicy.includes(id)) await shop.crash();
         else await shop.failOne();
       }
@@ -88,7 +91,7 @@ describe.for([undefined, 1, 2])('a FIFO group goes back in its original order (u
   test.for(['failOne', 'crash'])('after a redrive while the group was still failing (%s)', async (fail, context) => {
     const shop = await open(context, seed);
     await shop.sendAtOnce(group('A', 3));
-    shop.aws.clock.advance(50);
+    await tick();
     await shop[fail]();
     await shop.redrive();
     await shop.deadLetter([]);
@@ -99,11 +102,11 @@ describe.for([undefined, 1, 2])('a FIFO group goes back in its original order (u
   test('after a look while the group was still failing', async (context) => {
     const shop = await open(context, seed);
     await shop.sendAtOnce(group('A', 4));
-    shop.aws.clock.advance(50);
+    await tick();
     await shop.crash();
     await shop.crash();
     await shop.look({}, { wholeGroups: true });
-    shop.aws.clock.advance(50);
+    await tick();
     await shop.deadLetter([]);
     await shop.redrive();
     expect(await shop.applied()).toEqual(group('A', 4));
