@@ -32,7 +32,7 @@ async function receive(QueueUrl, VisibilityTimeout = 600) {
 test('what the redrive policy moved is listed and redriven, with its attributes and its id', async () => {
   const { queueUrl, dlqUrl, dlqArn } = await createQueues('orders');
   await run('send', '{"id":"crash"}', '--queue', 'orders', '--attribute', 'bytes:Binary=AP8Q');
-  const [{ MessageId }] = await receive(queueUrl, 0);
+  const [{ MessageAttributes: sent }] = await receive(queueUrl, 0);
   await expect.poll(async () => (await receive(queueUrl, 0)).length, { timeout: 10_000 }).toBe(0);
   for (let n = 0; n < 12; n++) await sqs.send(new SendMessageCommand({ QueueUrl: dlqUrl, MessageBody: `other ${n}` }));
 
@@ -44,7 +44,7 @@ test('what the redrive policy moved is listed and redriven, with its attributes 
   expect(await receive(queueUrl)).toMatchObject([
     {
       Body: '{"id":"crash"}',
-      MessageAttributes: { bytes: { BinaryValue: Uint8Array.of(0, 255, 16) }, 'once.id': { StringValue: MessageId } },
+      MessageAttributes: { bytes: { BinaryValue: Uint8Array.of(0, 255, 16) }, 'once.id': sent['once.id'] },
     },
   ]);
 

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startHarness } from 'sqs-once/testing';
 import { expect, onTestFinished, test } from 'vitest';
-import { unpackRelease } from './release.js';
+import { unpackRelease } from '../../../scripts/release.js';
 import { APPS, root, synthesize } from './synthesize.js';
 
 // These files import `sqs-once` by name, and so get today's source.
