@@ -23,8 +23,8 @@ export interface History extends Omit<Trace, 'running'> {
 export function historyOf(record: SQSRecord, fifo: boolean, item?: AttemptsItem, unreadable?: Error): History {
   const receiveCount = receiveCountOf(record);
   const lost = Math.max(0, receiveCount - 1 - (item?.receiveCount ?? 0));
-  // SQS can deliver one receive twice, and the mark of a twin that is still running is no sign of a crash.
-  const crashed = Number(item?.running === true && item.receiveCount !== receiveCount);
+  // SQS can deliver one receive twice, or late. Only the mark of an earlier receive is a sign of a crash.
+  const crashed = Number(item?.running === true && item.receiveCount < receiveCount);
   const failures = (item?.failures ?? 0) + crashed;
   const runs = Math.max((item?.runs ?? 0) + crashed, failures) + lost;
   // On FIFO, the first receives may have found it held back, which starts no wait.

@@ -38,7 +38,9 @@ export class Lookups {
     const { records, fifo } = this.source;
     const keyOf = ({ messageId }: SQSRecord): string => attemptsKey(this.settings.consumer, messageId);
     const again = records.filter((record) => receiveCountOf(record) > 1);
-    if (again.length > 0) await Promise.all([this.#read([this.health.key, ...again.map(keyOf)]), this.queueLimits()]);
+    // One message can be in a batch twice, and DynamoDB refuses a read that repeats a key.
+    const keys = new Set([this.health.key, ...again.map(keyOf)]);
+    if (again.length > 0) await Promise.all([this.#read([...keys]), this.queueLimits()]);
     return records.map((record) => {
       if (receiveCountOf(record) === 1) return historyOf(record, fifo);
       try {
