@@ -78,6 +78,33 @@ test("a second delivery of one receive does not take the first's mark for a cras
   expect(await world.balance()).toBe(5);
 });
 
+test("a late copy of an earlier receive does not take a later one's mark for a crash", async () => {
+  const world = await createWorld();
+  await world.send({ id: 'suspect' });
+  let late;
+  const crash = (event) => {
+    late = event;
+    throw new Error('Runtime.ExitError');
+  };
+  for (const _crash of [1, 2, 3]) await world.again(crash);
+  const lambda = world.lambda(credit, { maxAttempts: 1 });
+  await world.again(lambda);
+  await lambda(late, lambdaContext());
+  expect(world.failures()).toEqual([]);
+  expect(await world.balance()).toBe(5);
+});
+
+test('a retried message that is in its batch twice holds nothing up', async () => {
+  const world = await createWorld();
+  await world.sendAll(good(2));
+  await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  const lambda = world.lambda();
+  const { failed } = await world.again(({ Records }, context) =>
+    lambda({ Records: [...Records, Records[0]] }, context),
+  );
+  expect([failed, await world.balance()]).toEqual([[], 10]);
+});
+
 test('a suspect whose schema is cut off because it started late is not charged for that', async () => {
   const world = await createWorld();
   await world.send({ id: 'suspect' });
