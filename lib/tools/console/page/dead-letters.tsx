@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Selection } from '../../operations/selection.js';
 import type { ConsumerStatus, Listing, ReadingStatus } from '../protocol.js';
 import { Action, type ActionName, VERBS } from './action.js';
@@ -49,7 +49,8 @@ function DeadLetters({ route, consumer, onChange }: PageProps & { consumer: Cons
   useEffect(() => void read(), []);
   useEffect(() => void list(), [viewText, start.result]);
   useRepeat(() => letters.busy || (listing?.reading.isOver && !letters.error) || list(), GROWING_EVERY_MS);
-  useEffect(() => setAction(undefined), [route]);
+  // At once: a later effect would close a dialog that was opened just after the route changed.
+  useLayoutEffect(() => setAction(undefined), [route]);
   useEffect(() => {
     if (!hasChanged.current || action) return;
     hasChanged.current = false;
