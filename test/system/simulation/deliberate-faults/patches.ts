@@ -109,7 +109,7 @@ export const PATCHES: readonly Patch[] = [
     fault: 'A crash counts against the whole batch',
     checker: 'patience',
     file: 'lib/consumer/history.ts',
-    find: 'item.receiveCount !== receiveCount)',
+    find: 'item.receiveCount < receiveCount)',
     put: '$& + lost',
   },
   {
