@@ -113,9 +113,10 @@ function mayCount(evidence: Evidence, visits: readonly Visit[]): boolean {
   );
   // A mark that could not be taken back looks like a crash, and so does a crash that no message caused.
   if (leftMarked && (isHindered(invocation) || (ranAlone && tries.some(({ end }) => end === 'killed')))) return true;
-  const failure = tries.find(
-    ({ end, answer }) => end === 'threw' || answer === 'refused' || (end === 'hung' && ranAlone),
-  );
+  // A shared transaction can break its neighbours' bound and this job's own condition at once, and has one answer.
+  const { needs } = jobOf(evidence, visits.at(-1) as Visit);
+  const isRefused = ({ answer }: Try): boolean => answer === 'refused' || (answer === 'out of bounds' && !!needs);
+  const failure = tries.find((one) => one.end === 'threw' || isRefused(one) || (one.end === 'hung' && ranAlone));
   return failure !== undefined && !isInOutage(evidence, visits, failure);
 }
 
