@@ -1,7 +1,6 @@
 import { readdirSync } from 'node:fs';
-import { createProducer } from 'sqs-once';
 import { describe, expect, test } from 'vitest';
-import { createShop, quiet, range } from '../../tools/operations/fixture.js';
+import { createShop, range } from '../../tools/operations/fixture.js';
 import { open, PATIENTLY } from './page.js';
 
 function savedBodies(shop, kind) {
@@ -37,16 +36,7 @@ describe('the page can do all that the commands can', () => {
 
   test('count what is unsent, send one for a double click, and send all but the timers', async (context) => {
     const shop = await createShop(context);
-    const { dynamodb, sqs, queueUrl } = shop;
-    const destinations = { payments: { queueUrl } };
-    const producer = createProducer({
-      name: 'checkout',
-      tableName: 'store',
-      destinations,
-      dynamodb,
-      sqs,
-      logger: quiet,
-    });
+    const producer = shop.producer();
     const { page, button, see } = await open(context, shop);
     const mend = shop.refuseSends('p-');
     for (const n of range(55)) await producer.transaction(`o-${n}`, (tx) => tx.publish('payments', { id: `p-${n}` }));

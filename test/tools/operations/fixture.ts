@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import middy from '@middy/core';
-import { eachMessage, PermanentError, transactionalSqs, transportId } from 'sqs-once';
+import { createProducer, eachMessage, PermanentError, transactionalSqs, transportId } from 'sqs-once';
 import { startLocalAws } from 'sqs-once/testing';
 import { expiry, writtenNow } from '../../../lib/store/items.js';
 import { replaceProgress } from '../../../lib/store/progress.js';
@@ -95,6 +95,11 @@ export async function createShop(
           tx.add({ TableName: 'accounts', Key: { id: 'a' }, Add: { balance: body.amount ?? 5 } });
         }),
       ),
+
+    producer() {
+      const destinations = { payments: { queueUrl } };
+      return createProducer({ name: 'checkout', tableName: 'store', destinations, dynamodb, sqs, logger: quiet });
+    },
 
     async put(url, body, more = {}) {
       const ordered = url.endsWith('.fifo') && {

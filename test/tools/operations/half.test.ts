@@ -1,23 +1,13 @@
-import { createProducer } from 'sqs-once';
 import { expect, test } from 'vitest';
 import { decideHalf, findHalf } from '../../../lib/tools/operations/half.js';
 import { openOutbox } from '../../../lib/tools/operations/pending.js';
-import { createShop, quiet } from './fixture.js';
+import { createShop } from './fixture.js';
 
 test.for(['rollback', 'commit'])(
   'a %s is not for a preparation that came after the question',
   async (decision, context) => {
     const shop = await createShop(context);
-    const { dynamodb, sqs, queueUrl } = shop;
-    const destinations = { payments: { queueUrl } };
-    const producer = createProducer({
-      name: 'checkout',
-      tableName: 'store',
-      destinations,
-      dynamodb,
-      sqs,
-      logger: quiet,
-    });
+    const producer = shop.producer();
     const undecided = { execute: async () => 'unknown', check: async () => 'unknown' };
     const prepare = () =>
       producer.sendInTransaction({ id: 'h', destination: 'payments', body: { id: 'h' } }, undecided);

@@ -1,5 +1,5 @@
 import { isFifo, MAX_BATCH_ENTRIES } from '../../../message/limits.js';
-import { groupBy } from '../../../support/lists.js';
+import { groupBy, sum } from '../../../support/lists.js';
 import type { DlqAccess } from '../access.js';
 import type { DeadLetter } from '../letter.js';
 import type { Queue } from '../queue.js';
@@ -83,8 +83,8 @@ class WholeGroupScan {
     );
 
     const groups = [...this.#groups.values()];
-    const read = groups.reduce((sum, { entries }) => sum + entries.length, 0);
-    const unreached = groups.reduce((sum, group) => sum + group.unreached, 0);
+    const read = sum(groups, ({ entries }) => entries.length);
+    const unreached = sum(groups, (group) => group.unreached);
     const missing = missingIds(selection, this.#found);
     const unread = selection.ids && missing.length === 0 ? 0 : Math.max(0, dlq.depth - read);
     const late = Math.max(look.late, this.#late.size);
