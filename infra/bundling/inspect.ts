@@ -20,8 +20,9 @@ export function nativeProblems({ inputs }: Metafile): string[] {
       const isBinary = path.endsWith('.node');
       if (external || (directory === from && !isBinary)) return [];
       if (!directory) return isBinary ? `${path} is native code. Put it in a package or a layer.` : [];
-      const { name } = manifestIn(directory);
-      if (!isBinary && (!isNative(directory) || (from && canDoWithout(from, name)))) return [];
+      if (!isBinary && (!isNative(directory) || (from && canDoWithout(from, manifestIn(directory).name)))) return [];
+      // A native package may keep each platform's binary in a package of its own, and this machine's is the wrong one.
+      const { name } = manifestIn(from && isNative(from) ? from : directory);
       return `${name} has native code, which cannot be bundled. Add "${name}" to bundling.nodeModules.`;
     });
   });

@@ -205,6 +205,18 @@ it.each([
   expect(() => bundled(project(files), 'h.cjs', options)).toThrow(message);
 });
 
+it("names a native package, and not the package with this machine's binary", () => {
+  const files = lib(
+    { optionalDependencies: { 'lib-linux-x64': '1' } },
+    {
+      'node_modules/lib/index.js': "require('lib-linux-x64')",
+      'node_modules/lib-linux-x64/package.json': { name: 'lib-linux-x64', main: 'lib.node' },
+      'node_modules/lib-linux-x64/lib.node': '',
+    },
+  );
+  expect(() => bundled(project(files), 'h.cjs')).toThrow(/^lib has native code[^\n]*$/);
+});
+
 it('leaves an external to a layer', () => {
   const directory = project({ 'h.mjs': "export { handler } from 'lib';" });
   const { outdir } = bundled(directory, 'h.mjs', { external: ['lib'] }, { target: 'arm64', hasLayers: true });
