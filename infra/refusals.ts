@@ -10,7 +10,7 @@ export function refuse(scope: IConstruct, problem: string): never {
 
 /** Refuses with each of the problems that is a text. */
 export function refuseAny(scope: IConstruct, problems: readonly (string | false | undefined)[]): void {
-  together(...problems.map((problem) => () => problem && refuse(scope, problem)));
+  mapTogether(problems, (problem) => problem && refuse(scope, problem));
 }
 
 /** Takes every step even if some are refused, so that one synth reports all of them, each on a line. */
@@ -26,6 +26,10 @@ export function together<T extends unknown[]>(...steps: { [At in keyof T]: () =>
   });
   if (refusals.length > 0) throw new Refusal(refusals.join('\n'));
   return results as T;
+}
+
+export function mapTogether<T, Result>(items: readonly T[], step: (item: T) => Result): Result[] {
+  return together(...items.map((item) => () => step(item)));
 }
 
 export function checkName(scope: IConstruct, prop: string, name: string): void {

@@ -7,7 +7,7 @@ import { VARIABLE_PREFIX, VARIABLES } from '../lib/support/variables.js';
 import { type Destination, resolveTarget, type Target } from './destinations.js';
 import type { MessageStore } from './message-store.js';
 import { grantWritePayloads } from './payloads.js';
-import { checkSame, refuse, refuseAny, together } from './refusals.js';
+import { checkSame, mapTogether, refuse, refuseAny, together } from './refusals.js';
 import { grantSweeper } from './sweeper-access.js';
 import { grantBusinessTable, grantTable, TABLE_ACTIONS } from './table-grants.js';
 
@@ -43,23 +43,9 @@ export class TransactionAccess {
   /** Checks the props, and lets the sweeper send to the destinations. */
   constructor(scope: Construct, { store, tables = {}, destinations = {} }: TransactionProps) {
     const [targets] = together(
-      () =>
-        together(
-          ...Object.entries(destinations).map(
-            ([name, to]) =>
-              () =>
-                [name, resolveTarget(scope, name, to)] as const,
-          ),
-        ),
+      () => mapTogether(Object.entries(destinations), ([name, to]) => [name, resolveTarget(scope, name, to)] as const),
       () => checkTable(scope, 'store', store.table),
-      () =>
-        together(
-          ...Object.entries(tables).map(
-            ([variable, table]) =>
-              () =>
-                checkBusinessTable(scope, variable, table),
-          ),
-        ),
+      () => mapTogether(Object.entries(tables), ([variable, table]) => checkBusinessTable(scope, variable, table)),
     );
     for (const [, target] of targets) grantSweeper(scope, store, target);
 
