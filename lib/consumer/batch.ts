@@ -115,7 +115,7 @@ export async function runBatch(input: BatchInput, { stop, giveUp, answer }: Dead
     (arrival) => outcomes.get(arrival.record) ?? note(settleAtOnce(batch, arrival, labelOf(arrival), unfinished())),
   );
   await answer.race(Promise.allSettled([tell(false), batch.health.finish()])).catch(() => {});
-  batch.workspace.close({ reportLate: true });
+  batch.workspace.close();
   return settled.filter(isRetried);
 }
 

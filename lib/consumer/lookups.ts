@@ -1,7 +1,8 @@
 import type { SQSRecord } from 'aws-lambda';
 import pLimit from 'p-limit';
 import { attemptsKey } from '../store/attempts.js';
-import { type AttemptsItem, decodeItem, type HealthItem, type Item, type KeyItem } from '../store/items.js';
+import { decodeItem } from '../store/encoding.js';
+import type { AttemptsItem, HealthItem, Item, KeyItem } from '../store/items.js';
 import { MAX_KEYS_PER_READ } from '../store/store.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError, toError } from '../support/errors.js';
@@ -38,9 +39,7 @@ export class Lookups {
     const { records, fifo } = this.source;
     const keyOf = ({ messageId }: SQSRecord): string => attemptsKey(this.settings.consumer, messageId);
     const again = records.filter((record) => receiveCountOf(record) > 1);
-    // One message can be in a batch twice, and DynamoDB refuses a read that repeats a key.
-    const keys = new Set([this.health.key, ...again.map(keyOf)]);
-    if (again.length > 0) await Promise.all([this.#read([...keys]), this.queueLimits()]);
+    if (again.length > 0) await Promise.all([this.#read([this.health.key, ...again.map(keyOf)]), this.queueLimits()]);
     return records.map((record) => {
       if (receiveCountOf(record) === 1) return historyOf(record, fifo);
       try {
@@ -57,11 +56,10 @@ export class Lookups {
 
   /** A shortcut past known duplicates. The condition in the transaction is the guarantee, so a failure only costs work. */
   async keys(pks: readonly string[]): Promise<void> {
-    const wanted = new Set(pks);
     // The health item rides along where a request has room for it. A request of its own is rarer.
-    const hasRoom = wanted.size % MAX_KEYS_PER_READ !== 0;
-    if (hasRoom || Date.now() - this.memory.healthReadAt >= HEALTH_READ_EVERY_MS) wanted.add(this.health.key);
-    await this.#read([...wanted].filter((pk) => !this.#items.has(pk)));
+    const hasRoom = new Set(pks).size % MAX_KEYS_PER_READ !== 0;
+    const wantsHealth = hasRoom || Date.now() - this.memory.healthReadAt >= HEALTH_READ_EVERY_MS;
+    await this.#read(wantsHealth ? [...pks, this.health.key] : pks);
   }
 
   isCommitted(pk: string): boolean {
@@ -93,7 +91,9 @@ export class Lookups {
 
   async #read(pks: readonly string[]): Promise<void> {
     const { store, logger, consumer } = this.settings;
-    const reading = pLimit(MAX_REQUESTS).map(chunks(pks, MAX_KEYS_PER_READ), async (chunk) => {
+    // One message can be in a batch twice, and DynamoDB refuses a read that repeats a key.
+    const unknown = new Set(pks.filter((pk) => !this.#items.has(pk)));
+    const reading = pLimit(MAX_REQUESTS).map(chunks(unknown, MAX_KEYS_PER_READ), async (chunk) => {
       for (const [pk, item] of await store.lookUp(chunk)) {
         this.#items.set(pk, item);
         if (pk !== this.health.key) continue;

@@ -214,14 +214,14 @@ export function settleAtOnce(batch: Batch, { record, history }: Subject, label: 
 
 /** A commit that lacks what its handler staged too late needs a person. A retry would only find it committed. */
 export function settleLateStaging(batch: Batch, settled: Settled): Promise<Settled> | undefined {
-  const { lateStaging } = batch.workspace;
+  const { late } = batch.workspace;
   const pk = settled.label.pk as string;
-  const error = settled.outcome.kind === 'committed' && lateStaging.get(pk);
+  const error = settled.outcome.kind === 'committed' && late.errors.get(pk);
   if (!error) return undefined;
   const outcome = { kind: 'dead-lettered', reason: 'InvalidTransaction', error } as const;
   return sendDeadLetter(batch, settled, outcome).then(
     () => {
-      lateStaging.delete(pk);
+      late.withdraw(pk, error);
       return { ...settled, outcome };
     },
     () => settled,

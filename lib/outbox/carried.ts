@@ -110,9 +110,9 @@ function isSendable({ name, value }: Attribute): boolean {
   return isAttributeName(name) && value !== '' && value.length <= LONGEST_VALUE && !forbiddenCharacter(value);
 }
 
-function withoutLineage(header: string): string {
+export function withoutLineage(header: string): string {
   return header
     .split(';')
-    .filter((field) => !field.trim().startsWith('Lineage='))
+    .filter((field) => !/^\s*Lineage=/i.test(field))
     .join(';');
 }

@@ -10,8 +10,6 @@ import { addressOf } from './destinations.js';
 import { saveProgress } from './save-progress.js';
 import type { Outbox } from './settings.js';
 
-export type { Outbox } from './settings.js';
-
 export interface Dispatched {
   /** With the timers whose time has not come. */
   readonly unsent: readonly OutgoingMessage[];

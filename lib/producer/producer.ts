@@ -97,7 +97,7 @@ async function runTransaction(
   try {
     return await (tracing ? tracing.part('transaction', name, run) : run());
   } finally {
-    workspace.close({ reportLate: true });
+    workspace.close();
     stop.cancel();
   }
 }

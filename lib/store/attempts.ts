@@ -1,5 +1,6 @@
+import { FORMAT_VERSION } from './encoding.js';
 import type { AttemptsItem } from './items.js';
-import { expiry, FORMAT_VERSION } from './items.js';
+import { expiry } from './items.js';
 import { recordKey } from './keys.js';
 import type { Store } from './store.js';
 

@@ -1,6 +1,7 @@
 import { digest } from '../message/fingerprint.js';
 import { OnceError } from '../support/errors.js';
-import { type BacklogItem, expiry, FORMAT_VERSION, type OutboxItem, type PlaceItem } from './items.js';
+import { FORMAT_VERSION } from './encoding.js';
+import { type BacklogItem, expiry, type OutboxItem, type PlaceItem } from './items.js';
 import type { Store } from './store.js';
 
 // A FIFO group's backlog is a line of numbered places, each an item that names an outbox. So it has no limit on its

@@ -4,7 +4,8 @@ import { MAX_REQUESTS } from '../support/clients.js';
 import { toError } from '../support/errors.js';
 import { chunks } from '../support/lists.js';
 import { type TimeLimited, untilDeadline } from '../support/time.js';
-import { type Due, decodeItem, encodeValues, type Item, type StoreItem } from './items.js';
+import { decodeItem, encodeValues } from './encoding.js';
+import type { Due, Item, StoreItem } from './items.js';
 import { DUE_INDEX } from './keys.js';
 import { MAX_KEYS_PER_READ, type Store } from './store.js';
 

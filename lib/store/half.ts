@@ -1,11 +1,5 @@
-import {
-  type CommittedItem,
-  committedItem,
-  expiry,
-  type HalfItem,
-  NEWEST_FORMAT_VERSION,
-  type RolledBackItem,
-} from './items.js';
+import { NEWEST_FORMAT_VERSION } from './encoding.js';
+import { type CommittedItem, committedItem, expiry, type HalfItem, type RolledBackItem } from './items.js';
 import { parkedShard } from './keys.js';
 import type { Store } from './store.js';
 

@@ -1,4 +1,5 @@
-import { decodeItem, expiry, FORMAT_VERSION, type HealthItem } from './items.js';
+import { decodeItem, FORMAT_VERSION } from './encoding.js';
+import { expiry, type HealthItem } from './items.js';
 import type { Store } from './store.js';
 
 /** This many different messages that fail, with no commit among them, are an outage. */

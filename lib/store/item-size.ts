@@ -1,10 +1,9 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { OnceError } from '../support/errors.js';
 import { sum } from '../support/lists.js';
+import { encodeItem, encodeValues } from './encoding.js';
 import {
   type CommittedItem,
-  encodeItem,
-  encodeValues,
   type HalfItem,
   type Identity,
   type Item,

@@ -1,6 +1,7 @@
 import { clip, errorText } from '../support/errors.js';
+import { FORMAT_VERSION } from './encoding.js';
 import { publishedBy } from './item-size.js';
-import { expiry, FORMAT_VERSION, type OutboxItem } from './items.js';
+import { expiry, type OutboxItem } from './items.js';
 import { isTimer, type OutgoingMessage, releaseTimeOf } from './outgoing-message.js';
 import type { Store } from './store.js';
 

@@ -6,7 +6,8 @@ import {
   UpdateItemCommand,
 } from '@aws-sdk/client-dynamodb';
 import { jitteredBackoff, sleep } from '../support/time.js';
-import { decodeItem, encodeItem, encodeValues, type Item, type StoreItem } from './items.js';
+import { decodeItem, encodeItem, encodeValues } from './encoding.js';
+import type { Item, StoreItem } from './items.js';
 
 export const MAX_KEYS_PER_READ = 100;
 const READ_ROUNDS = 4;

@@ -1,6 +1,6 @@
+import { encodeItem } from '../store/encoding.js';
 import { encodeWithinLimit } from '../store/item-size.js';
 import type { Item, KeyItem, OutboxItem } from '../store/items.js';
-import { encodeItem } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
 import type { Carrier } from '../support/tracing.js';

@@ -1,5 +1,6 @@
 import type { StoreSettings } from '../outbox/settings.js';
-import { decodeItem, type KeyItem } from '../store/items.js';
+import { decodeItem } from '../store/encoding.js';
+import type { KeyItem } from '../store/items.js';
 import { MAX_REQUESTS } from '../support/clients.js';
 import { OnceError } from '../support/errors.js';
 import { type Deadline, deadlineReached, jitteredBackoff, sleep } from '../support/time.js';

@@ -1,7 +1,7 @@
+import { encodeItem } from '../store/encoding.js';
 import { itemBytes } from '../store/item-size.js';
 import {
   type CommittedItem,
-  encodeItem,
   expiry,
   type Identity,
   type KeyItem,

@@ -15,6 +15,7 @@ export function announceLateStaging(error: OnceError): void {
 
 /** The messages whose handlers used `tx` after they had returned. */
 export class LateMessages {
+  /** By `pk`. */
   readonly errors = new Map<string, OnceError>();
   #closed = false;
 
@@ -33,9 +34,9 @@ export class LateMessages {
     if (this.errors.get(pk) === error) this.errors.delete(pk);
   }
 
-  close(reportAll: boolean): void {
+  close(): void {
     this.#closed = true;
-    if (reportAll) for (const [pk, error] of this.errors) this.#report(pk, error);
+    for (const [pk, error] of this.errors) this.#report(pk, error);
   }
 
   #report(pk: string, error: OnceError): void {

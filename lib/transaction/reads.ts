@@ -1,5 +1,6 @@
 import { GetItemCommand } from '@aws-sdk/client-dynamodb';
-import { decodeItem, type Item } from '../store/items.js';
+import { decodeItem } from '../store/encoding.js';
+import type { Item } from '../store/items.js';
 import type { Store } from '../store/store.js';
 import { OnceError, toError } from '../support/errors.js';
 import type { Action, StagedWrite } from './actions.js';

@@ -19,10 +19,8 @@ export interface Workspace {
   readonly committer: Committer;
   readonly turns: Turns;
   readonly late: LateMessages;
-  /** By `pk`, the messages whose handlers staged work when it was too late to hold the commit back. */
-  readonly lateStaging: Map<string, OnceError>;
-  /** From now on late staging is logged and counted. So is what `lateStaging` holds, with `reportLate`. */
-  close(options?: { readonly reportLate?: boolean }): void;
+  /** From now on late staging is logged and counted, as is what `late` still holds. */
+  close(): void;
 }
 
 /** A handler or a step: code that stages one transaction. */
@@ -49,10 +47,9 @@ export function openWorkspace(
     committer,
     turns: new Turns(stop),
     late,
-    lateStaging: late.errors,
-    close({ reportLate = false } = {}) {
+    close() {
       committer.close();
-      late.close(reportLate);
+      late.close();
     },
   };
 }

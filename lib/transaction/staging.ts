@@ -1,6 +1,7 @@
 import { isPlainObject } from '../message/json.js';
+import { encodeItem } from '../store/encoding.js';
 import { itemBytes, MAX_ITEM_BYTES } from '../store/item-size.js';
-import { encodeItem, expiry, type Item } from '../store/items.js';
+import { expiry, type Item } from '../store/items.js';
 import { keyText, lockKey } from '../store/keys.js';
 import { OnceError } from '../support/errors.js';
 import { invalidSetting, oneOf } from '../support/settings.js';

@@ -1,5 +1,5 @@
 import type { DueItem } from '../../store/due.js';
-import { decodeItem } from '../../store/items.js';
+import { decodeItem } from '../../store/encoding.js';
 import { halfQueue, OUTBOX_QUEUE } from '../../store/keys.js';
 import type { LocalAws } from '../local/index.js';
 import type { Build } from './build.js';

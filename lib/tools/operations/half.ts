@@ -1,4 +1,4 @@
-import type { Outbox } from '../../outbox/dispatch.js';
+import type { Outbox } from '../../outbox/settings.js';
 import { recordDecision } from '../../producer/decide.js';
 import type { HalfKeyItem } from '../../store/half.js';
 import { type Pending, type PendingHalf, pendingPages } from './pending.js';

@@ -1,4 +1,5 @@
-import { dispatch, type Outbox } from '../../outbox/dispatch.js';
+import { dispatch } from '../../outbox/dispatch.js';
+import type { Outbox } from '../../outbox/settings.js';
 import type { OutboxItem } from '../../store/items.js';
 import { releaseTimeOf } from '../../store/outgoing-message.js';
 import { MAX_KEYS_PER_READ } from '../../store/store.js';

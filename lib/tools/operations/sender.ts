@@ -4,6 +4,7 @@ import type { Attribute } from '../../message/attributes.js';
 import { type EntryErrors, entryErrors, sendOrSplit } from '../../message/batch-call.js';
 import { type Letter, resendRequest } from '../../message/dead-letter.js';
 import { MAX_BATCH_ENTRIES, MAX_MESSAGE_BYTES, messageBytes } from '../../message/limits.js';
+import { withoutLineage } from '../../outbox/carried.js';
 import { chunks } from '../../support/lists.js';
 
 export interface SendRequest {
@@ -57,21 +58,14 @@ export class Sender {
     batch: readonly SendRequest[],
     messageIds: Map<SendRequest | undefined, string | undefined>,
   ): Promise<EntryErrors> {
-    const Entries = batch.map(({ letter, attributes, queueUrl }, index) => ({
-      Id: String(index),
-      ...resendRequest({ ...letter, traceHeader: withoutLineage(letter.traceHeader) }, attributes, queueUrl),
-    }));
+    const Entries = batch.map(({ letter, attributes, queueUrl }, index) => {
+      // Lambda drops a message whose `Lineage` count says that it is in a loop. An operator's send starts a new count.
+      const traceHeader = letter.traceHeader && withoutLineage(letter.traceHeader);
+      return { Id: String(index), ...resendRequest({ ...letter, traceHeader }, attributes, queueUrl) };
+    });
     const command = new SendMessageBatchCommand({ QueueUrl: batch[0]?.queueUrl, Entries });
     const reply = await this.sqs.send(command);
     for (const { Id, MessageId } of reply.Successful ?? []) messageIds.set(batch[Number(Id)], MessageId);
     return entryErrors(batch, reply);
   }
-}
-
-/** Lambda drops a message whose `Lineage` count says that it is in a loop. An operator's send starts a new count. */
-function withoutLineage(traceHeader: string | undefined): string | undefined {
-  return traceHeader
-    ?.split(';')
-    .filter((field) => !/^\s*Lineage=/i.test(field))
-    .join(';');
 }

@@ -2,7 +2,7 @@ import { type CreateTableInput, DynamoDBClient, PutItemCommand, paginateScan } f
 import Big from 'big.js';
 import { isLongNumber } from '../../message/numbers.js';
 import type { DueItem } from '../../store/due.js';
-import { decodeItem } from '../../store/items.js';
+import { decodeItem } from '../../store/encoding.js';
 import { DUE_INDEX } from '../../store/keys.js';
 import { VARIABLES } from '../../support/variables.js';
 import type { Values } from '../../transaction/types.js';

@@ -1,6 +1,6 @@
-import type { Outbox } from '../../../lib/outbox/dispatch.js';
+import type { Outbox } from '../../../lib/outbox/settings.js';
 import { sweep } from '../../../lib/outbox/sweeper.js';
-import { decodeItem } from '../../../lib/store/items.js';
+import { decodeItem } from '../../../lib/store/encoding.js';
 import { summariesOf } from '../../../lib/store/progress.js';
 import { Store } from '../../../lib/store/store.js';
 import { settle } from '../../../lib/tools/operations/calls.js';

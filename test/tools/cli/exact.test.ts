@@ -1,6 +1,7 @@
 import { createProducer } from 'sqs-once';
 import { afterAll, describe, expect, test } from 'vitest';
-import { committedItem, encodeItem } from '../../../lib/store/items.js';
+import { encodeItem } from '../../../lib/store/encoding.js';
+import { committedItem } from '../../../lib/store/items.js';
 import { createShop, quiet, RETENTION_SECONDS, STACK, text } from '../operations/fixture.js';
 import { bundleCommand } from './command.js';
 
