@@ -25,7 +25,8 @@ export function historyOf(record: SQSRecord, fifo: boolean, item?: AttemptsItem,
   const lost = Math.max(0, receiveCount - 1 - (item?.receiveCount ?? 0));
   // SQS can deliver one receive twice, or late. Only the mark of an earlier receive is a sign of a crash.
   const crashed = Number(item?.running === true && item.receiveCount < receiveCount);
-  const failures = (item?.failures ?? 0) + crashed;
+  // Nor may a second copy of a receive add to what the first has counted.
+  const failures = Math.min((item?.failures ?? 0) + crashed, receiveCount - 1);
   const runs = Math.max((item?.runs ?? 0) + crashed, failures) + lost;
   // On FIFO, the first receives may have found it held back, which starts no wait.
   const firstReceivedAt = lost > 0 && !fifo ? Number(record.attributes.ApproximateFirstReceiveTimestamp) : 0;

@@ -94,6 +94,20 @@ test("a late copy of an earlier receive does not take a later one's mark for a c
   expect(await world.balance()).toBe(5);
 });
 
+test('a receive that SQS delivers twice uses up one attempt', async () => {
+  const world = await createWorld();
+  await world.send({ id: 'bad' });
+  const lambda = world.lambda(() => Promise.reject(new Error('Refused')), { maxAttempts: 3 });
+  await world.again(lambda);
+  await world.again(async (event, context) => {
+    await lambda(event, context);
+    return lambda(event, context);
+  });
+  expect(world.failures()).toEqual([]);
+  await world.again(lambda);
+  expect(world.failures()).toMatchObject([{ limit: 'maxAttempts', attempts: 3 }]);
+});
+
 test('a retried message that is in its batch twice holds nothing up', async () => {
   const world = await createWorld();
   await world.sendAll(good(2));
