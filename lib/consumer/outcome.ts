@@ -49,7 +49,7 @@ const LONGEST_BLIND_DELAY_SECONDS = 900;
 // After this many, short delays are stretched so that the receives last as long as the message may wait.
 const PLENTY_OF_RECEIVES = 100;
 
-/** The table of outcomes in docs/consumer.md, row by row. The first that fits decides. */
+/** The cases are in the order of the table of outcomes in docs/consumer.md. The first that fits decides. */
 export function decide(facts: Facts, rules: Rules): Outcome {
   const { result, history, queue, now } = facts;
   if (!('error' in result)) return { kind: result.kind };

@@ -2,7 +2,7 @@ import type { SQSRecord } from 'aws-lambda';
 import { editOf } from '../message/dead-letter.js';
 import { isOutage } from '../store/health.js';
 import { withinOneUnit } from '../store/item-size.js';
-import type { KeyItem, OutboxItem } from '../store/items.js';
+import type { CommittedItem, KeyItem, OutboxItem, ProgressItem } from '../store/items.js';
 import { type StepSummary, summariesOf } from '../store/progress.js';
 import { OnceError, toError } from '../support/errors.js';
 import { deadlineReached, waitBriefly } from '../support/time.js';
@@ -92,7 +92,7 @@ function oneKeyAtATime(next: Process): Process {
 async function processMessage(batch: Batch, delivery: Delivery): Promise<Settled> {
   const { reading } = delivery;
   const result =
-    reading.kind === 'message' ? await apply(batch, delivery, reading) : resultOfReading(delivery, reading);
+    reading.kind === 'message' ? await applyOnce(batch, delivery, reading) : resultOfReading(delivery, reading);
   if (result.kind === 'committed') batch.health.noteCommit();
   return settle(batch, delivery, reading.label, result);
 }
@@ -102,8 +102,20 @@ function resultOfReading({ hadItsTurn }: Delivery, reading: Exclude<Reading, Rea
   return isCutOff ? { kind: 'timed-out', error: reading.error, hadItsTurn } : reading;
 }
 
-/** Runs the handler and commits what it stages, unless the key is known to be committed. */
-async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Promise<Result> {
+/** A key that is known to be committed runs no handler. */
+async function applyOnce(batch: Batch, delivery: Delivery, message: ReadMessage): Promise<Result> {
+  const { label } = message;
+  try {
+    const known = batch.committed.get(label.pk) ?? batch.lookups.known(label.pk);
+    if (known && known.kind !== 'progress') return await acceptDuplicate(batch, label, known);
+    return await apply(batch, delivery, message, known);
+  } catch (thrown) {
+    return { kind: 'failed', error: toError(thrown) };
+  }
+}
+
+/** Runs the handler and commits what it stages. `known` holds the steps that earlier runs have begun. */
+async function apply(batch: Batch, delivery: Delivery, message: ReadMessage, known?: ProgressItem): Promise<Result> {
   const { workspace, settings, handlerSlots, context } = batch;
   const { label, attributes, envelope, fields, record, handler } = message;
   const { attempt } = delivery.history;
@@ -122,7 +134,7 @@ async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Pr
         origin: originOf(batch, delivery, fields),
         retentionSeconds: settings.retentionSeconds,
       }),
-      known: batch.committed.get(pk) ?? batch.lookups.known(pk),
+      known,
       carried() {
         return carriedFrom(settings, record, fields);
       },
@@ -156,6 +168,11 @@ async function apply(batch: Batch, delivery: Delivery, message: ReadMessage): Pr
     if (!stop.passed || returnedInTime) return { kind: 'failed', error };
     return runs === 0 ? { kind: 'unfinished', error } : { kind: 'timed-out', error, hadItsTurn };
   }
+}
+
+function acceptDuplicate(batch: Batch, label: Label, stored: CommittedItem): Promise<Result> {
+  checkOwner(batch.settings, stored, label);
+  return accept(batch, { status: 'duplicate', stored });
 }
 
 /** For a key that is committed: sends what its outbox still holds. */
@@ -244,8 +261,7 @@ async function lookAgain(
     return { result: error.name === 'CommitUnknown' ? { kind: 'unfinished', error } : result };
   if (!stored || stored.kind === 'progress') return { result, steps: stored && summariesOf(stored) };
   try {
-    checkOwner(settings, stored, label);
-    return { result: await accept(batch, { status: 'duplicate', stored }) };
+    return { result: await acceptDuplicate(batch, label, stored) };
   } catch (thrown) {
     return { result: { kind: 'failed', error: toError(thrown) } };
   }
