@@ -1,7 +1,6 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DynamoDBDocumentClient, paginateQuery } from '@aws-sdk/lib-dynamodb';
-import type { Context } from 'aws-lambda';
-import { eachMessage, type Message, PermanentError, type Transaction, transportId } from 'sqs-once';
+import { PermanentError, type Transaction } from 'sqs-once';
 
 export function withdraw(tx: Transaction, id: string, cents: number): void {
   tx.add(
@@ -45,11 +44,3 @@ export async function payInterest(tx: Transaction, id: string): Promise<void> {
   if (!account || account.frozen) throw new PermanentError(`account ${id} cannot earn interest`);
   tx.put({ TableName, Item: { ...account, balance: Math.round(account.balance * 1.01) } });
 }
-
-type WithSecret = Context & { apiKey: string };
-
-export const notify = eachMessage({ key: transportId }, async (message: Message<unknown, WithSecret>) => {
-  const headers = { authorization: message.context.apiKey, 'idempotency-key': encodeURIComponent(message.key) };
-  const response = await fetch('https://example.com/notify', { method: 'POST', headers, signal: message.signal });
-  if (!response.ok) throw new Error(`notify answered ${response.status}`);
-});
