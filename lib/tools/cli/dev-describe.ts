@@ -4,7 +4,8 @@ import { clip, errorText } from '../../support/errors.js';
 import type { Skipped } from '../dev/deploy.js';
 import type { Dev } from '../dev/runner.js';
 import type { DevEvent } from '../dev/session.js';
-import { printable, styled } from './terminal.js';
+import { printable } from '../operations/text.js';
+import { styled } from './terminal.js';
 
 const COLOURS = {
   committed: 'green',

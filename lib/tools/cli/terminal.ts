@@ -6,8 +6,6 @@ import { stringifyJson } from '../../message/json.js';
 import { clip } from '../../support/errors.js';
 import { printable, RIGHT_TO_LEFT } from '../operations/text.js';
 
-export { printable };
-
 type Style = Parameters<typeof styleText>[0];
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
