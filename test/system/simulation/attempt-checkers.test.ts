@@ -7,14 +7,15 @@ const ENDS = { '!': 'threw', '?': 'asked for later', '~': 'service failed', '†
 
 /**
  * Each batch is written as words: `p!` threw, `p?` asked for later, `p~` met a failing service, `p†` killed the
- * process, `p+` committed, and `p` did not run. They come `minutes` apart, and the last dead-letters `p`.
+ * process, `p+` committed, and `p` did not run. A digit, as in `p!1`, marks a late copy of that receive.
+ * They come `minutes` apart, and the last dead-letters `p`.
  */
 function problems(batches: string[], { minutes = 1, letter = {}, flaw = undefined, inDlq = ['p'], ...rules } = {}) {
   const receives = new Map();
   const invocations = batches.map((batch, index) => {
     const startedAt = index * minutes * MINUTE_MS;
-    const deliveries = batch.split(' ').map(([job, sign]) => {
-      const receiveCount = receives.set(job, (receives.get(job) ?? 0) + 1).get(job);
+    const deliveries = batch.split(' ').map(([job, sign, copyOf]) => {
+      const receiveCount = Number(copyOf) || receives.set(job, (receives.get(job) ?? 0) + 1).get(job);
       const tried = { key: job, end: ENDS[sign], endedAt: startedAt, answer: sign === '+' ? 'committed' : undefined };
       const leftMarked = sign === '†' && receiveCount > 2;
       return { job, messageId: job, receiveCount, sentAt: 0, tries: sign ? [tried] : [], leftMarked };
@@ -56,6 +57,7 @@ test.each([
   ['an outage near the end of the retention', problems(times(2, OUTAGE), { minutes: 30, retentionMs: 40 * MINUTE_MS })],
   ['crashes while it ran alone', problems([...times(4, 'p†'), 'p'])],
   ['the redrive policy, after a crash on the last receive', problems(['p q†'], BY_POLICY)],
+  ['the same, and then a late copy', problems(['p!', 'p q†', 'p!1'], BY_POLICY)],
 ])('a dead letter may follow %s', (_name, found) => {
   expect(found).toEqual([]);
 });
@@ -68,6 +70,7 @@ test.each([
   ["a neighbour's crashes", TOO_SOON, problems([...times(4, 'p q†'), 'p'])],
   ['a long wait with too few tries', TOO_SOON, problems(times(2, 'p?'), { minutes: 60, maxAttempts: 3 })],
   ['the redrive policy', 'p was left to the redrive policy', problems(['p!'], BY_POLICY)],
+  ['the same after a late copy crashed', 'p was left to the redrive policy', problems(['p?', 'p?', 'p†1'], BY_POLICY)],
   ['no reason', 'p was dead-lettered without a reason', problems(['p!'], { letter: { requestId: undefined } })],
   ['a bad one astray', 'p (throws) never reached the DLQ', problems(times(2, 'p!'), { flaw: 'throws', inDlq: [] })],
   ['too many failures', 'p threw 3 times with no outage', problems(times(3, 'p!'))],

@@ -21,7 +21,9 @@ export function* patience(evidence: Evidence): Generator<string> {
     // A batch can hold two copies of a job, and the letter does not say which it is.
     const last = visits.filter((visit) => isSourceOf(letter, visit));
     if (letter.by === 'redrive policy') {
-      if (!isDisturbed(last.at(-1)?.invocation)) yield `${letter.job} was left to the redrive policy`;
+      // The latest delivery may be a late copy of an earlier receive.
+      const lastReceive = last.toSorted((a, b) => a.receiveCount - b.receiveCount).at(-1);
+      if (!isDisturbed(lastReceive?.invocation)) yield `${letter.job} was left to the redrive policy`;
     } else if (!letter.requestId) {
       yield `${letter.job} was dead-lettered without a reason`;
     } else if (!last.some((visit) => mayGiveUp(evidence, letter, visitsUpTo(visits, visit)))) {
