@@ -61,8 +61,9 @@ export class Health {
       // Failures that come together share a write, and so each sees the others.
       this.#nextWrite ??= this.#lastWrite.then(() => new Promise(setImmediate)).then(() => this.#write());
       this.#lastWrite = this.#nextWrite;
-      await this.#nextWrite;
     }
+    // One that is known already waits too, since a neighbour's write may be about to make it an outage.
+    await this.#lastWrite;
     return this.#hasCommitted ? undefined : this.#run;
   }
 

@@ -67,6 +67,18 @@ describe('no good message is dead-lettered', () => {
     expect(outageLines(world)).toEqual(['Outage started']);
   });
 
+  test('when it fails again just after the failure that makes an outage', async () => {
+    const world = await createQueue();
+    await world.sendAll(numbered(4));
+    await world.poll(world.lambda(down, { maxAttempts: 2 }));
+    await world.sendAll(numbered(1, 4));
+    world.skip(MINUTE);
+    const fifthFirst = ({ body }) => (body.id === 4 ? down() : new Promise(setImmediate).then(down));
+    const { failed } = await world.poll(world.lambda(fifthFirst, { maxAttempts: 2 }));
+    expect(world.failures()).toEqual([]);
+    expect(failed).toHaveLength(5);
+  });
+
   test('when the dependency hangs', async () => {
     const world = await createQueue();
     await world.sendAll(numbered(5));
