@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Command, Option } from 'commander';
 import { collect, parseAttribute, parseCount, parsePort, parseRate, parseSince, parseUrl } from './arguments.js';
 
@@ -27,7 +28,16 @@ function dlqTargetCommand(name: string, description: string): Command {
   return queueCommand(name, description, 'the DLQ, in place of --stack')
     .option('--table <name>', 'with --queue: the message store, to tell what has been committed')
     .option('--ignore-redrive-policy', 'read a queue whose own redrive policy counts each look')
-    .optionsGroup('Options:');
+    .optionsGroup('Options:')
+    .hook('preAction', keepHeapSmall);
+}
+
+/**
+ * A scan keeps little and discards much. Left alone, V8 lets the heap grow to several times what is in use, and
+ * loading the SDK is enough to start that.
+ */
+function keepHeapSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=30');
 }
 
 function deadLetterCommand(name: string, description: string): Command {

@@ -1,14 +1,13 @@
 import { once } from 'node:events';
 import { startConsole } from '../console/server.js';
 import { clientConfigOf, readStacks } from './aws.js';
-import { allowancesOf, consumerOf, type DlqOptions, keepHeapSmall } from './dlq-options.js';
+import { allowancesOf, consumerOf, type DlqOptions } from './dlq-options.js';
 import { interruptible, note, print } from './terminal.js';
 
 export async function serveConsole(options: DlqOptions & { readonly port?: number }): Promise<void> {
   const { tableNames, ...parties } = options.queue
     ? { consumers: [await consumerOf(options)], tableNames: [] }
     : await readStacks(options, '--queue');
-  keepHeapSmall();
   const { port } = options;
   const clientConfig = clientConfigOf(options);
   const server = await startConsole({ ...parties, stores: tableNames, clientConfig, port, ...allowancesOf(options) });

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { type Allowances, type Consumer, type DlqAccess, dlqAccess, sdkConfig } from '../operations/access.js';
 import { queueUrlOf } from '../operations/queue.js';
@@ -41,18 +40,12 @@ export function selectionOf({ id, reason, group, match, since }: DlqOptions): Se
   return { ids: id, reason, group, match, since };
 }
 
-/** A scan keeps little and discards much. Left alone, V8 lets the heap grow to several times what is in use. */
-export function keepHeapSmall(): void {
-  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=30');
-}
-
 /** Runs a scan with a progress line, and with Ctrl-C putting the messages back. */
 export function scanning<T>(
   verb: string,
   { wholeGroups }: DlqOptions,
   work: (options: ScanOptions) => Promise<T>,
 ): Promise<T> {
-  keepHeapSmall();
   return interruptible((signal) =>
     work({ signal, wholeGroups, onProgress: (read, depth) => progress(`${verb}: ${read} of about ${depth}`) }),
   );
