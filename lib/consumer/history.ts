@@ -16,6 +16,8 @@ export interface History extends Omit<Trace, 'running'> {
   readonly crashes: number;
   /** The receives since the last trace in the store. They ended in a crash or a timeout, or the store was down. */
   readonly lost: number;
+  /** Whether this receive has had its result already, or a later one has begun. It then uses up no attempt. */
+  readonly repeated: boolean;
   /** Why the store could not tell. */
   readonly unreadable?: Error;
 }
@@ -25,8 +27,7 @@ export function historyOf(record: SQSRecord, fifo: boolean, item?: AttemptsItem,
   const lost = Math.max(0, receiveCount - 1 - (item?.receiveCount ?? 0));
   // SQS can deliver one receive twice, or late. Only the mark of an earlier receive is a sign of a crash.
   const crashed = Number(item?.running === true && item.receiveCount < receiveCount);
-  // Nor may a second copy of a receive add to what the first has counted.
-  const failures = Math.min((item?.failures ?? 0) + crashed, receiveCount - 1);
+  const failures = (item?.failures ?? 0) + crashed;
   const runs = Math.max((item?.runs ?? 0) + crashed, failures) + lost;
   // On FIFO, the first receives may have found it held back, which starts no wait.
   const firstReceivedAt = lost > 0 && !fifo ? Number(record.attributes.ApproximateFirstReceiveTimestamp) : 0;
@@ -35,6 +36,7 @@ export function historyOf(record: SQSRecord, fifo: boolean, item?: AttemptsItem,
     sentAt: sentAtOf(record),
     attempt: fifo ? runs + 1 : receiveCount,
     lost,
+    repeated: item !== undefined && item.receiveCount >= receiveCount + Number(item.running === true),
     failures,
     runs,
     uncounted: item?.uncounted ?? 0,

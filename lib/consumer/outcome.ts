@@ -78,7 +78,7 @@ export function decide(facts: Facts, rules: Rules): Outcome {
 
 /** The table of attempts that count, in docs/retries.md: only those where the message may be at fault. */
 export function counts({ result, history, inOutage }: Pick<Facts, 'result' | 'history' | 'inOutage'>): boolean {
-  if (inOutage || history.unreadable) return false;
+  if (inOutage || history.unreadable || history.repeated) return false;
   if (result.kind === 'timed-out') return result.hadItsTurn;
   return result.kind === 'failed' && isFailure(result) && !isServiceFailure(result.error);
 }

@@ -16,7 +16,9 @@ import type { Arrival, Batch } from './types.js';
 
 /** For a message that is about to run alone. If the next delivery still finds this, it crashed the process. */
 export function startTrace(history: History, label: Label | undefined = history.label): Trace {
-  return { ...carried(history), running: true, label: label && { ...label, key: label.key && clip(label.key, 256) } };
+  // The crash of a repeated receive must not count either.
+  const running = !history.repeated;
+  return { ...carried(history), running, label: label && { ...label, key: label.key && clip(label.key, 256) } };
 }
 
 /** For a message that will be retried. `failingSince` names the consumer's present run of failures. */
@@ -88,6 +90,7 @@ function carried({
   sentAt: _sentAt,
   attempt: _attempt,
   lost: _lost,
+  repeated: _repeated,
   unreadable: _unreadable,
   ...trace
 }: History): Trace {

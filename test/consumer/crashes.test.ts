@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { RetryLater } from 'sqs-once';
 import { afterAll, describe, expect, test } from 'vitest';
 import { bundle } from '../../infra/bundle.js';
 import { createWorld, credit, denied, lambdaContext } from '../support/world.js';
@@ -94,9 +95,10 @@ test("a late copy of an earlier receive does not take a later one's mark for a c
   expect(await world.balance()).toBe(5);
 });
 
-test('a receive that SQS delivers twice uses up one attempt', async () => {
+test.each([0, 1])('a receive that SQS delivers twice uses up one attempt, after %i that used none', async (free) => {
   const world = await createWorld();
   await world.send({ id: 'bad' });
+  if (free) await world.again(world.lambda(() => Promise.reject(new RetryLater(1))));
   const lambda = world.lambda(() => Promise.reject(new Error('Refused')), { maxAttempts: 3 });
   await world.again(lambda);
   await world.again(async (event, context) => {
@@ -105,7 +107,25 @@ test('a receive that SQS delivers twice uses up one attempt', async () => {
   });
   expect(world.failures()).toEqual([]);
   await world.again(lambda);
-  expect(world.failures()).toMatchObject([{ limit: 'maxAttempts', attempts: 3 }]);
+  expect(world.failures()).toMatchObject([{ limit: 'maxAttempts', attempts: 3 + free }]);
+});
+
+test('a receive uses up one attempt when its first copy fails and its second crashes', async () => {
+  const world = await createWorld();
+  await world.send({ id: 'suspect' });
+  for (const _crash of [1, 2]) await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  const lambda = (handler) => world.lambda(handler, { maxAttempts: 3 });
+  const dieInHandler = async (event, context) => {
+    await new Promise((started) => lambda(() => new Promise(() => started()))(event, context));
+    throw new Error('Runtime.ExitError');
+  };
+  await world.again(dieInHandler);
+  await world.again(async (event, context) => {
+    await lambda(() => Promise.reject(new Error('Refused')))(event, context);
+    return dieInHandler(event, context);
+  });
+  await world.again(lambda(credit));
+  expect([world.failures(), await world.balance()]).toEqual([[], 5]);
 });
 
 test('a retried message that is in its batch twice holds nothing up', async () => {
