@@ -54,6 +54,27 @@ describe('every statement is true of what was read', () => {
   });
 });
 
+test('an action can be chosen while the DLQ is read again, and not once it is found empty', async (context) => {
+  const shop = await createShop(context);
+  await shop.deadLetter([{ id: 'p' }]);
+  const { page, button, see, rows } = await open(context, shop);
+  await see(/^Read 1 at/);
+  const { promise: gate, open: proceed } = closedGate();
+  shop.on('ReceiveMessage', (input, next) => gate.then(() => next(input)));
+  try {
+    await button('Read again').click();
+    await rows.waitFor({ state: 'detached' });
+    await button('Discard…').click();
+  } finally {
+    proceed();
+  }
+  await button('Discard 1 message').click();
+  await see('Deleted 1 from the DLQ.');
+  await page.keyboard.press('Escape');
+  await page.getByRole('img', { name: 'All clear' }).waitFor();
+  expect(await button('Discard…').isDisabled()).toBe(true);
+});
+
 function closedGate() {
   let open;
   const promise = new Promise((resolve) => {

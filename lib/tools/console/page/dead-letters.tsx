@@ -62,7 +62,9 @@ function DeadLetters({ route, consumer, onChange }: PageProps & { consumer: Cons
     hasChanged.current = true;
   };
   const scope = group ? 'this group' : Object.values(selection).some(Boolean) ? 'the matches' : 'all';
-  const canAct = listing && answered === viewText && (listing.letters.total > 0 || listing.reading.mayHide);
+  // A new reading starts empty. Buttons that went grey for that moment would swallow a click.
+  const mayHaveSome = listing && (listing.letters.total > 0 || listing.reading.mayHide || !listing.reading.isOver);
+  const canAct = mayHaveSome && answered === viewText;
   const target = { consumer, wholeGroups: listing?.reading.wholeGroups, onAct };
   return (
     <>
