@@ -7,6 +7,8 @@ import { bundle } from '../../infra/bundle.js';
 import { createWorld, credit, denied, lambdaContext } from '../support/world.js';
 import { startNode } from '../tools/cli/command.js';
 
+const dieAtOnce = () => Promise.reject(new Error('Runtime.ExitError'));
+
 const directory = mkdtempSync(join(tmpdir(), 'sqs-once-crash-'));
 afterAll(() => rmSync(directory, { recursive: true }));
 bundle(join(import.meta.dirname, 'crashing-function.ts'), 'handler', directory);
@@ -71,7 +73,7 @@ test('a handler that hangs is `Crashed`, and one that it kept from starting is n
 test("a second delivery of one receive does not take the first's mark for a crash", async () => {
   const world = await createWorld();
   await world.send({ id: 'suspect' });
-  for (const _crash of [1, 2]) await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  for (const _crash of [1, 2]) await world.again(dieAtOnce);
   const twin = world.lambda(credit, { maxAttempts: 1 });
   const deliverTwin = ({ record }) => twin({ Records: [record] }, lambdaContext());
   await world.again(world.lambda(deliverTwin, { maxAttempts: 1 }));
@@ -113,7 +115,7 @@ test.each([0, 1])('a receive that SQS delivers twice uses up one attempt, after 
 test('a receive uses up one attempt when its first copy fails and its second crashes', async () => {
   const world = await createWorld();
   await world.send({ id: 'suspect' });
-  for (const _crash of [1, 2]) await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  for (const _crash of [1, 2]) await world.again(dieAtOnce);
   const lambda = (handler) => world.lambda(handler, { maxAttempts: 3 });
   const dieInHandler = async (event, context) => {
     await new Promise((started) => lambda(() => new Promise(() => started()))(event, context));
@@ -131,7 +133,7 @@ test('a receive uses up one attempt when its first copy fails and its second cra
 test('a retried message that is in its batch twice holds nothing up', async () => {
   const world = await createWorld();
   await world.sendAll(good(2));
-  await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  await world.again(dieAtOnce);
   const lambda = world.lambda();
   const { failed } = await world.again(({ Records }, context) =>
     lambda({ Records: [...Records, Records[0]] }, context),
@@ -142,7 +144,7 @@ test('a retried message that is in its batch twice holds nothing up', async () =
 test('a suspect whose schema is cut off because it started late is not charged for that', async () => {
   const world = await createWorld();
   await world.send({ id: 'suspect' });
-  for (const _crash of [1, 2, 3]) await world.again(() => Promise.reject(new Error('Runtime.ExitError')));
+  for (const _crash of [1, 2, 3]) await world.again(dieAtOnce);
   world.skip(200);
   await world.send({ id: 'slow' });
   const schema = { '~standard': { validate: (value) => (value.id === 'suspect' ? new Promise(() => {}) : { value }) } };

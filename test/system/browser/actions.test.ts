@@ -26,6 +26,7 @@ describe('the page can do all that the commands can', () => {
     expect(savedBodies(shop, 'exported')).toEqual(junk);
     await page.keyboard.press('Escape');
 
+    await see('Read all 4');
     await button('Discard…').click();
     await button('Discard 3 messages').click();
     await see('Deleted 3 from the DLQ.');
