@@ -102,6 +102,8 @@ describe('the address holds the view', () => {
     await tab.close();
     await page.reload();
     await page.getByRole('dialog').getByText('Bad currency').first().waitFor();
+    // The open message can be found before the list has come.
+    await rows.first().waitFor();
     await page.goBack();
     await page.getByRole('dialog').waitFor({ state: 'detached' });
     expect(await rows.count()).toBe(1);
