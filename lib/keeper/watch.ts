@@ -3,7 +3,7 @@ import type { Failure } from '../message/dead-letter.js';
 import { timerMarkIn } from '../message/envelopes.js';
 import { digest } from '../message/fingerprint.js';
 import { decodeItem, FORMAT_VERSION } from '../store/encoding.js';
-import { editKey, fateItem, fateKey } from '../store/fates.js';
+import { fateItem, fateKey } from '../store/fates.js';
 import type { AttemptsItem, Fate, FateItem, KeeperItem, StoreItem, WatchItem } from '../store/items.js';
 import { ownerOf, recordKey } from '../store/keys.js';
 import { timerKeyIn } from '../store/named-timers.js';
@@ -12,6 +12,7 @@ import { attemptsKey, setbackKey, setbackKeyOf } from '../store/retries.js';
 import type { Store } from '../store/store.js';
 import { OnceError } from '../support/errors.js';
 import type { DeadLetter } from './letter.js';
+import { editKeys, versionOf } from './versions.js';
 
 // Whatever a copy of a dead letter commits or begins is on record for one retention, and the consumer has renewed what is
 // older than the letter. The keeper looks at the letter's key more often than that, and renews what it finds. So while it
@@ -77,7 +78,7 @@ export async function watch(keeping: Keeping, letters: readonly DeadLetter[]): P
   const wanted = letters.map((letter) => {
     const watched = watchedFor(store, letter, fates.get(letter));
     const setbackPk = watched ? setbackKeyOf(watched.pk) : setbackKey(consumer, letter.transportId);
-    const forOperators = [setbackPk, fateKey(letter.id), editKey(letter.id)];
+    const forOperators = [setbackPk, fateKey(letter.id), ...editKeys(versionOf(letter), letter.failure)];
     const shortest = Math.min(retentionSeconds, letter.failure?.store.retentionSeconds ?? retentionSeconds);
     return { watched, keys: watched ? [watched.pk, ...watched.timers, ...forOperators] : forOperators, shortest };
   });

@@ -10,8 +10,8 @@ export function fateKey(messageId: string): string {
   return recordKey('fate', 'store', messageId);
 }
 
-export function editKey(letterId: string): string {
-  return recordKey('edit', 'store', letterId);
+export function editKey(name: string): string {
+  return recordKey('edit', 'store', name);
 }
 
 export function fateItem(messageId: string, fate: Fate, retentionSeconds: number): FateItem {

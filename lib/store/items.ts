@@ -359,8 +359,8 @@ export interface WatchItem {
 export interface EditItem {
   readonly kind: 'edit';
   readonly pk: string;
-  /** Of the new body. An edit that SQS refused leaves none. */
-  readonly digest?: string;
+  /** The version that replaced it. An edit that SQS refused leaves none. */
+  readonly version?: string;
   readonly expiresAt: number;
 }
 

@@ -26,7 +26,11 @@ export function lockKey(name: string): string {
 /** Two stores may hold one key and feed one queue. A table's name is unique only within its account and Region. */
 export function storeScope(tableName: string, knownAccount = ''): string {
   const account = environment(VARIABLES.account) ?? environment('AWS_ACCOUNT_ID') ?? knownAccount;
-  return `${account}#${environment('AWS_REGION') ?? ''}#${tableName}`;
+  return scopeOf(account, environment('AWS_REGION') ?? '', tableName);
+}
+
+export function scopeOf(account: string, region: string, tableName: string): string {
+  return `${account}#${region}#${tableName}`;
 }
 
 export function outgoingId(scope: string, pk: string, position: number): string {

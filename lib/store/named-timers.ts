@@ -128,9 +128,11 @@ export async function isWithdrawn(store: Store, { pk, id, series, turn }: Firing
 
 /** Whether the message is withdrawn, and has not won by a step under its key. */
 export async function hasLost(store: Store, firing: Firing, pk: string): Promise<boolean> {
-  if (!(await isWithdrawn(store, firing))) return false;
-  const item = await store.read<KeyItem>(pk);
-  return !(item?.kind === 'progress' && item.wonBy?.includes(firing.id));
+  return (await isWithdrawn(store, firing)) && !hasWon(firing, await store.read<KeyItem>(pk));
+}
+
+export function hasWon({ id }: Firing, underKey: KeyItem | undefined): boolean {
+  return underKey?.kind === 'progress' && underKey.wonBy?.includes(id) === true;
 }
 
 /** The opposite of `isWithdrawn`, as a condition on the timer's item. */

@@ -63,7 +63,15 @@ function isSettling({ lostAt = 0 }: Step): boolean {
 
 /** Why a call cannot be settled. */
 export type Unsettleable =
-  'done' | 'running' | 'committed' | 'no such call' | 'tried again' | 'returned' | 'on its way' | 'in its database';
+  | 'done'
+  | 'running'
+  | 'committed'
+  | 'no such call'
+  | 'tried again'
+  | 'settled meanwhile'
+  | 'returned'
+  | 'on its way'
+  | 'in its database';
 
 /**
  * Settles a call that is `unknown` or `threw`, or corrects a settlement, but only if the call is as the operator saw it.
@@ -93,7 +101,7 @@ export async function settleCall(
     // While its row lasts, the database knows better than the operator.
     if (call.kind === 'sql' && state === 'unknown' && !rowMayHaveExpired(call)) return 'in its database';
     // The operator knows nothing of a later try, which may even have followed a write of ours that landed unheard.
-    if (stored.revision !== revision) return 'tried again';
+    if (stored.revision !== revision) return before ? 'settled meanwhile' : 'tried again';
     if (settlement === 'not-made' && call.returned) return 'returned';
     if (settlement === 'not-made' && isSettling(call)) return 'on its way';
     const entry: Step =

@@ -22,6 +22,11 @@ export function clientConfigOf({ region, profile, endpoint, queue = '' }: AwsOpt
   return { region: region ?? regionOf(queue), profile, endpoint: endpoint ?? LOOPBACK_QUEUE.exec(queue)?.[0] };
 }
 
+export function tableOf({ queue, table }: AwsOptions): string | undefined {
+  if (table && !queue) throw new Error('--table goes with --queue. A stack names its own store.');
+  return table;
+}
+
 /** The consumers are narrowed to `--consumer`, if it is given. */
 export async function readStacks(options: AwsOptions, alternative?: string): Promise<StackContents> {
   const { stack: names = [], consumer } = options;

@@ -21,12 +21,12 @@ function awsCommand(name: string, description: string): Command {
 function queueCommand(name: string, description: string, queue: string): Command {
   return awsCommand(name, description)
     .option('--consumer <name>', 'one consumer of the stack')
-    .addOption(new Option('--queue <url|arn|name>', queue).conflicts(['stack', 'consumer']));
+    .addOption(new Option('--queue <url|arn|name>', queue).conflicts(['stack', 'consumer']))
+    .option('--table <name>', 'with --queue: the message store, to tell what has been committed');
 }
 
 function dlqTargetCommand(name: string, description: string): Command {
   return queueCommand(name, description, 'the DLQ, in place of --stack')
-    .option('--table <name>', 'with --queue: the message store, to tell what has been committed')
     .option('--ignore-redrive-policy', 'read a queue whose own redrive policy counts each look')
     .optionsGroup('Options:')
     .hook('preAction', keepHeapSmall);

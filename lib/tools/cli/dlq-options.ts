@@ -5,7 +5,7 @@ import type { Remark } from '../operations/result.js';
 import type { ScanOptions } from '../operations/scan.js';
 import type { Selection } from '../operations/selection.js';
 import { requeuedText, STOPPING } from '../operations/text.js';
-import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
+import { type AwsOptions, clientConfigOf, readConsumer, tableOf } from './aws.js';
 import { fail, interruptible, note, progress } from './terminal.js';
 
 export interface DlqOptions
@@ -26,11 +26,11 @@ export async function openDlq(options: DlqOptions, consumer?: Consumer): Promise
 }
 
 export async function consumerOf(options: DlqOptions): Promise<Consumer> {
-  const { queue, table } = options;
-  if (table && !queue) throw new Error('--table goes with --queue. A stack names its own store.');
+  const { queue } = options;
+  const tableName = tableOf(options);
   if (!queue) return readConsumer(options, '--queue');
   const deadLetterQueueUrl = await queueUrlOf(new SQSClient(sdkConfig(clientConfigOf(options))), queue);
-  return { name: queue.replace(/.*[/:]/, ''), deadLetterQueueUrl, tableName: table };
+  return { name: queue.replace(/.*[/:]/, ''), deadLetterQueueUrl, tableName };
 }
 
 export function allowancesOf({ ignoreRedrivePolicy, payloadBucket }: DlqOptions): Allowances {

@@ -13,18 +13,18 @@ import { isFifo, MAX_BATCH_ENTRIES, messageBytes } from '../../message/limits.js
 import { type DlqAccess, dlqAccess } from '../operations/access.js';
 import { isHomeOf } from '../operations/destinations.js';
 import { withEditTrace } from '../operations/edit-trace.js';
-import { type Exported, isEdited, readExportLine } from '../operations/export.js';
-import { checkHandover, type Finished, finishedOf } from '../operations/finished-steps.js';
-import { dependsOnSteps, type Resumed, resume } from '../operations/keep-steps.js';
+import { type Exported, isEdited, oneVersionEach, readExportLine } from '../operations/export.js';
+import { type Finished, finishedOf } from '../operations/finished-steps.js';
+import { dependsOnSteps, type Resumed, resume, stepsAtStake } from '../operations/keep-steps.js';
 import { Unsendable } from '../operations/problems.js';
 import { type Queue, queueUrlOf, readQueue } from '../operations/queue.js';
 import { Recorder, unrecordedRemarks } from '../operations/recorder.js';
 import { checkSendable, resendAttributes } from '../operations/resend.js';
-import { type NewEdit, ResendGuard, type SentEdits, unguardedRemarks } from '../operations/resend-guard.js';
+import { type NewEdit, type Pasts, ResendGuard, unguardedRemarks } from '../operations/resend-guard.js';
 import { Sender, type SendRequest } from '../operations/sender.js';
 import { stepNames } from '../operations/steps.js';
 import { counted } from '../operations/text.js';
-import { type AwsOptions, clientConfigOf, readConsumer } from './aws.js';
+import { type AwsOptions, clientConfigOf, readConsumer, tableOf } from './aws.js';
 import { type JsonEntry, jsonEntries } from './files.js';
 import { explain } from './remedies.js';
 import { fail, interruptible, note, print, progress } from './terminal.js';
@@ -61,11 +61,14 @@ export async function send(body: string | undefined, options: SendOptions): Prom
     for await (const batch of inBatches(entries())) {
       const lines = await Promise.all(batch.map((entry) => at(entry, () => readExportLine(entry.json))));
       const exported = lines.filter((line) => line !== undefined);
-      const [found, edits] = await Promise.all([finishedOfLines(target, exported, options), guard.editsOf(exported)]);
+      const [found, pasts] = await Promise.all([
+        finishedOfLines(target, exported, options),
+        guard.pastsOf(exported, isEdited),
+      ]);
       for (const [index, entry] of batch.entries()) {
         const line = lines[index];
         const request = await at(entry, () =>
-          line ? exportedRequest(line, found.get(line), edits, target, options) : plainRequest(entry, queue, options),
+          line ? exportedRequest(line, found.get(line), pasts, target, options) : plainRequest(entry, queue, options),
         );
         yield { ...request, ...entry };
       }
@@ -75,7 +78,12 @@ export async function send(body: string | undefined, options: SendOptions): Prom
   // The whole file is checked first: half a file sent is hard to finish without sending some of it twice.
   let total = 0;
   let isOneArray = false;
-  for await (const { json } of requests()) isOneArray = ++total === 1 && Array.isArray(json);
+  const checkVersion = oneVersionEach();
+  for await (const request of requests()) {
+    isOneArray = ++total === 1 && Array.isArray(request.json);
+    const { exported } = request;
+    if (exported && !options.force) await at(request, () => checkVersion(exported));
+  }
   if (isOneArray && options.file && !options.asOne) {
     throw new Error(`${options.file} is one JSON array. Put each message on its own line, or pass --as-one.`);
   }
@@ -84,9 +92,10 @@ export async function send(body: string | undefined, options: SendOptions): Prom
 }
 
 async function targetOf(options: SendOptions): Promise<Target> {
+  const tableName = tableOf(options);
   const consumer = options.queue ? undefined : await readConsumer(options, '--queue');
   // Sending reads no DLQ.
-  const access = dlqAccess(clientConfigOf(options), consumer ?? { name: '', deadLetterQueueUrl: '' }, {});
+  const access = dlqAccess(clientConfigOf(options), consumer ?? { name: '', deadLetterQueueUrl: '', tableName }, {});
   const url = consumer?.queueUrl ?? (await queueUrlOf(access.sqs, options.queue as string));
   let author: Promise<string | undefined> | undefined;
   const guard = new ResendGuard(access, options.force);
@@ -137,23 +146,21 @@ async function finishedOfLines(
 async function exportedRequest(
   line: Exported,
   found: Finished | undefined,
-  edits: SentEdits,
+  pasts: Pasts,
   { access, queue, guard, author }: Target,
   { attribute = [], group, force, keepSteps }: SendOptions,
 ): Promise<Request> {
   if (attribute.length > 0) throw new Unsendable('An exported dead letter keeps its own attributes. Drop --attribute.');
   const intent = { isEdited: isEdited(line), keepSteps };
   const isHome = isHomeOf(line, queue, access.consumer);
-  if (isHome) await guard.checkTimer(line, queue);
-  else checkHandover(found ?? { record: {} }, queue.name, force);
-  const { edit } = guard.checkEdit(line.id, intent.isEdited ? line.body : undefined, edits);
-  // Another consumer has no steps to keep.
-  const finished = dependsOnSteps(line, intent) && (isHome || !keepSteps) ? found : undefined;
+  const finished = stepsAtStake(line, found, intent, isHome);
   if (line.checksum === undefined && !keepSteps && finished?.steps?.length) {
     const text = `It has finished ${stepNames(finished.steps)}, and a file of its release cannot tell whether it was edited.`;
     throw new Unsendable(text, 'has-steps');
   }
-  const traced = intent.isEdited ? withEditTrace(line, await author()) : line;
+  const edited = intent.isEdited ? line : undefined;
+  const { edit } = await guard.check(line, { queue, isHome }, { pasts, found, edited });
+  const traced = edited ? withEditTrace(edited, await author()) : line;
   const { letter, allow } = finished ? resume(traced, finished, intent) : { letter: traced };
   const retentions = [access.consumer.retentionSeconds, line.retentionSeconds];
   const failure = isHome ? line.failure : undefined;

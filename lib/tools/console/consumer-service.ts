@@ -5,7 +5,7 @@ import type { Pointer } from '../../message/payloads.js';
 import type { FateItem } from '../../store/items.js';
 import type { SeenCall } from '../../store/progress.js';
 import type { DlqAccess } from '../operations/access.js';
-import { findCall, previewSettle, settle, settlementOf } from '../operations/calls.js';
+import { previewSettle, settle, settlementOf } from '../operations/calls.js';
 import { type Claimant, commitOf, placeOf, refuseOthersCalls } from '../operations/committed.js';
 import { factsOf } from '../operations/facts.js';
 import { type Followed, follow } from '../operations/follow.js';
@@ -14,7 +14,6 @@ import { OperationError, withRemedy } from '../operations/problems.js';
 import { done, type Remark } from '../operations/result.js';
 import { giveUpOn } from '../operations/retrying.js';
 import type { ScanOptions } from '../operations/scan.js';
-import { stateText } from '../operations/steps.js';
 import type { Verdict } from '../operations/verdict.js';
 import { ACTIONS } from './actions.js';
 import { listLetters } from './listing.js';
@@ -87,18 +86,7 @@ export class ConsumerService {
     if (!place) throw new Error("The dead letter names no key in this consumer's store.");
     await refuseOthersCalls(place, letter);
     const settlement = settlementOf(result);
-    try {
-      return dryRun
-        ? (await previewSettle(place, call, settlement)).map(done)
-        : [await settle(place, call, settlement)];
-    } catch (error) {
-      // The store refuses any change since the page's reading alike, be it a new try or a settlement.
-      const now = await findCall(place, call.name).catch(() => undefined);
-      if (!now?.settled || now.revision === call.revision) throw error;
-      throw new Error(
-        `Its record has changed since you read it, and ${call.name} is now ${stateText(now)}. To replace that, choose “Correct…”.`,
-      );
-    }
+    return dryRun ? (await previewSettle(place, call, settlement)).map(done) : [await settle(place, call, settlement)];
   }
 
   async payload(pointer: Pointer): Promise<string> {

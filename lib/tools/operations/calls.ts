@@ -26,8 +26,9 @@ const REFUSALS = {
   'no such call': 'No call of that name is recorded under its key.',
   done: 'That call has a result already, which a run has recorded or used. It was left as it is.',
   running: 'That call is being made right now. Wait until its invocation has ended.',
-  'tried again':
-    'That call may have been tried again or settled meanwhile. Look at it afresh, and find out what became of it.',
+  'tried again': 'That call may have been tried again meanwhile. Look at it afresh, and find out what became of it.',
+  'settled meanwhile':
+    'Its record has changed since you read it, and that call is settled. Look at it afresh, and correct it if need be.',
   returned: 'That call was made: it returned, and only its result could not be stored. Settle it with a result.',
   'in its database': 'That is an SQL step, and its database knows whether it committed. The next run finds out.',
   'on its way': 'The request of that call may still be on its way. Wait a minute, and ask the other side again.',

@@ -1,7 +1,7 @@
 import { type DeadLetter, isFailure, isOptionalText, isTime } from '../../keeper/letter.js';
 import { isPlace } from '../../keeper/order.js';
+import { editKeys, versionOf } from '../../keeper/versions.js';
 import { isAttribute } from '../../message/attributes.js';
-import { digest } from '../../message/fingerprint.js';
 import { isObject, type JsonObject, parseIfJson, stringifyJson } from '../../message/json.js';
 import { hasTakenEffect } from '../../store/progress.js';
 import type { DlqAccess } from './access.js';
@@ -22,25 +22,36 @@ export interface Exported extends Resendable, FailedMessage, Sourced {
   /** The id that it had in the DLQ. */
   readonly id?: string;
   readonly retentionSeconds?: number;
-  /** Of the message as it was exported. Files of 0.2.0 and before have none. */
+  /** The version that it was exported in. Files of 0.2.0 and before have none. */
   readonly checksum?: string;
-}
-
-function checksumOf({ body, transportId, attributes }: Resendable): string {
-  return digest(JSON.stringify([body, transportId, attributes.map(({ name, type, value }) => [name, type, value])]));
 }
 
 /** A line that cannot tell counts as edited where that matters most, which is where it lists finished steps. */
 export function isEdited(line: Exported): boolean {
-  if (line.checksum !== undefined) return line.checksum !== checksumOf(line);
+  if (line.checksum !== undefined) return line.checksum !== versionOf(line);
   return line.failure?.steps?.some(hasTakenEffect) ?? false;
+}
+
+/** Gives a check for the lines of one file, in turn. It throws `Unsendable` for a second version of one message. */
+export function oneVersionEach(): (line: Exported) => void {
+  const sentAs = new Map<string, string>();
+  return (line) => {
+    const version = isEdited(line) ? versionOf(line) : 'unchanged';
+    for (const key of editKeys(line.checksum ?? versionOf(line), line.failure)) {
+      if ((sentAs.get(key) ?? version) !== version) {
+        const text = 'An earlier line is another version of this message. Keep only one, or it could be applied twice.';
+        throw new Unsendable(text, 'could-apply-twice');
+      }
+      sentAs.set(key, version);
+    }
+  };
 }
 
 /** The line carries the consumer's retention, which `send` may have no other way to learn. */
 export function toExportLine({ consumer }: DlqAccess, letter: DeadLetter): string {
   const retentions = [consumer.retentionSeconds, letter.failure?.store.retentionSeconds];
   const line = { [MARKER]: VERSION, ...letter, retentionSeconds: shortestKnown(retentions) };
-  return printable(stringifyJson({ ...line, checksum: checksumOf(letter) }) as string);
+  return printable(stringifyJson({ ...line, checksum: versionOf(letter) }) as string);
 }
 
 /** Copies the selected dead letters, and deletes none. */
@@ -67,6 +78,7 @@ export function readExportLine(json: unknown): Exported | undefined {
     firstSentAt: isTime(json.firstSentAt),
     place: json.place === undefined || isPlace(json.place),
     id: isOptionalText(json.id),
+    checksum: isOptionalText(json.checksum),
     groupId: isOptionalText(json.groupId),
     traceHeader: isOptionalText(json.traceHeader),
     failure: json.failure === undefined || (isObject(json.failure) && isFailure(json.failure)),

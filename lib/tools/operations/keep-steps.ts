@@ -23,6 +23,16 @@ export function dependsOnSteps({ reason, attributes }: FailedMessage, { isEdited
   return isEdited || (keepSteps === true && (reason === 'StepsChanged' || editOf(attributes) !== undefined));
 }
 
+/** What was found, if it has a say in the send. Another consumer has no steps to keep. */
+export function stepsAtStake(
+  letter: FailedMessage,
+  found: Finished | undefined,
+  intent: Intent,
+  isHome: boolean,
+): Finished | undefined {
+  return dependsOnSteps(letter, intent) && (isHome || !intent.keepSteps) ? found : undefined;
+}
+
 /** The letter as it may go on from its finished steps. Throws `Unsendable` if the operator has not agreed to that. */
 export function resume<T extends FailedMessage>(letter: T, finished: Finished, intent: Intent): Resumed<T> {
   const objection = intent.isEdited && !intent.keepSteps && objectionTo('edit', finished);

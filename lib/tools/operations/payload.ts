@@ -1,4 +1,5 @@
 import { type DeadLetter, notificationIn, pointerOf, ROOM_FOR_FAILURE } from '../../keeper/letter.js';
+import { digest } from '../../message/fingerprint.js';
 import { isObject, parseIfJson, stringifyJson } from '../../message/json.js';
 import { forbiddenCharacter, messageBytes } from '../../message/limits.js';
 import {
@@ -85,8 +86,9 @@ export async function edit(access: DlqAccess, letter: DeadLetter, text: string, 
   if (messageBytes(inline.body, inline.attributes) <= room && !forbiddenCharacter(inline.body))
     return { letter: inline };
 
-  // The folder stays, since a grant or a lifecycle rule may go by it.
-  const pointer = { bucket: old.bucket, key: old.key.slice(0, old.key.lastIndexOf('/') + 1) + crypto.randomUUID() };
+  // The folder stays, since a grant or a lifecycle rule may go by it. The same edit gives the same name, and so the same version.
+  const name = digest(digest(letter.transportId) + text);
+  const pointer = { bucket: old.bucket, key: old.key.slice(0, old.key.lastIndexOf('/') + 1) + name };
   const s3 = await clientFor(access, pointer);
   async function upload(): Promise<void> {
     const { PutObjectCommand } = await import('@aws-sdk/client-s3');

@@ -10,15 +10,15 @@ import { type DestinationOf, destinations } from './destinations.js';
 import { withEditTrace } from './edit-trace.js';
 import { isExport, toExportLine } from './export.js';
 import { scanInOrder } from './fifo/scan-in-order.js';
-import { checkHandover, type Finished, finishedOf } from './finished-steps.js';
-import { dependsOnSteps, resume, warningOf } from './keep-steps.js';
+import { type Finished, finishedOf } from './finished-steps.js';
+import { dependsOnSteps, resume, stepsAtStake, warningOf } from './keep-steps.js';
 import { edit } from './payload.js';
 import { type Cause, type Problem, Unsendable } from './problems.js';
 import type { Queue } from './queue.js';
 import { Recorder } from './recorder.js';
 import { Removals } from './removals.js';
 import { isRemembered, resendAttributes } from './resend.js';
-import { type NewEdit, ResendGuard, type SentEdits } from './resend-guard.js';
+import { type NewEdit, type Pasts, ResendGuard } from './resend-guard.js';
 import { openDeadLetterQueue, type Received, type ScanOptions, type ScanResult } from './scan.js';
 import type { Selection } from './selection.js';
 import { Sender, type SendRequest } from './sender.js';
@@ -112,10 +112,10 @@ class Redrive {
     const lanes = groupBy(received.letters, (letter) => this.#laneOf(letter));
     const moved = new Map<DeadLetter, Verdict>();
     const { selected } = received;
-    const [found, watches, edits] = await Promise.all([
+    const [found, watches, pasts] = await Promise.all([
       this.#lookUp(selected),
       this.#watchesOf(selected),
-      this.guard.editsOf(selected),
+      this.guard.pastsOf(selected, () => this.options.replacement !== undefined),
     ]);
     try {
       // A later entry of one call can overtake a failed one, so each round takes one message of a FIFO group.
@@ -123,7 +123,7 @@ class Redrive {
         const heads = lanes.flatMap((lane) => lane[round] ?? []);
         const plans = await Promise.all(
           heads.map((letter) =>
-            this.#plan(letter, selected.includes(letter), edits, found.get(letter), watches.get(letter)),
+            this.#plan(letter, selected.includes(letter), pasts, found.get(letter), watches.get(letter)),
           ),
         );
         if (this.options.dryRun) for (const plan of plans.flat()) this.#preview(plan, found.get(plan.original));
@@ -157,7 +157,7 @@ class Redrive {
   async #plan(
     letter: DeadLetter,
     isSelected: boolean,
-    edits: SentEdits,
+    pasts: Pasts,
     found?: Finished,
     watched?: KeyWatch,
   ): Promise<Plan[]> {
@@ -175,24 +175,21 @@ class Redrive {
     try {
       if (replacement && isExport(replacement.body))
         throw new Unsendable('The new body is an exported dead letter.', 'export-as-body');
-      const { queue: destination, isHome } = await this.destinationOf(letter);
-      if (isHome) await this.guard.checkTimer(letter, destination);
-      const handover = isHome ? undefined : checkHandover(found ?? { record: {} }, destination.name, force);
-      const { letter: replaced, upload } = await edit(
-        this.access,
-        letter,
-        replacement?.body ?? letter.body,
-        destination,
-      );
+      const destination = await this.destinationOf(letter);
+      const { queue, isHome } = destination;
+      const { letter: replaced, upload } = await edit(this.access, letter, replacement?.body ?? letter.body, queue);
       const isEdited = replaced.body !== letter.body;
-      const guarded = this.guard.checkEdit(letter.id, isEdited ? replacement?.body : undefined, edits);
+      const guarded = await this.guard.check(letter, destination, {
+        pasts,
+        found,
+        edited: isEdited ? replaced : undefined,
+      });
       const intent = { isEdited, keepSteps };
       const edited = isEdited ? withEditTrace(replaced, await this.access.identity?.()) : letter;
-      // Another consumer has no steps to keep.
-      finished = dependsOnSteps(letter, intent) && (isHome || !keepSteps) ? found : undefined;
+      finished = stepsAtStake(letter, found, intent, isHome);
       const { letter: sent, allow } = finished ? resume(edited, finished, intent) : { letter: edited };
       const attributes = resendAttributes(sent, {
-        destination,
+        destination: queue,
         retentions: this.#retentionsOf(letter),
         watch: isHome && !isEdited ? watched : undefined,
         failure: isHome ? letter.failure : undefined,
@@ -203,21 +200,8 @@ class Redrive {
         await upload?.();
         await allow?.();
       }
-      const { url: queueUrl, name: to } = destination;
-      return [
-        {
-          letter: sent,
-          original: letter,
-          attributes,
-          queueUrl,
-          to,
-          isEdited,
-          isHome,
-          risk: handover,
-          ...guarded,
-          finished,
-        },
-      ];
+      const request = { letter: sent, attributes, queueUrl: queue.url };
+      return [{ ...request, ...guarded, original: letter, to: queue.name, isEdited, isHome, finished }];
     } catch (error) {
       if (!(error instanceof Unsendable)) throw error;
       this.#stay(letter, error.problem, finished);

@@ -235,7 +235,8 @@ test.for(['preview', 'record'])(
     await one.see('Settled bank as made');
 
     await two.button(stage === 'record' ? 'Record it' : 'It was made').click();
-    await two.see('has changed since you read it, and bank is now settled as made');
+    await two.see('has changed since you read it, and that call is settled');
+    await two.see('settled as made; no run has used that yet');
     expect(await field(two).inputValue()).toBe('{"ref":2}');
     expect(await stored()).toBe('{"ref":1}');
     await two.button('Correct…').click();

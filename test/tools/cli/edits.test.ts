@@ -133,4 +133,63 @@ describe.concurrent('an edit to another key keeps its original from being applie
     );
     expect(shop.ids()).toEqual(['right']);
   });
+
+  async function discarded(context, fields = {}) {
+    const shop = await createShop(context, { command });
+    await shop.deadLetter([{ id: 'typo', amount: 100 }], fields);
+    await shop.dlq('discard', '--all', '--yes', '--output', 'all.jsonl');
+    const original = JSON.parse(shop.read('all.jsonl'));
+    const send = (lines, target = STACK) =>
+      shop.run(
+        'send',
+        '--file',
+        shop.file('next.jsonl', lines.map((line) => JSON.stringify(line)).join('\n')),
+        ...target,
+      );
+    return { shop, send, original, edit: { ...original, body: JSON.stringify(mended) } };
+  }
+
+  test('if the original has been to its queue and back in between', async (context) => {
+    const { shop, send, original } = await discarded(context);
+    await send([original]);
+    await shop.deadLetter([]);
+    await shop.run(...mend(shop, mended, '-o', 'was.jsonl'));
+    expect((await send([original])).stderr).toContain('An edit of it may have been sent');
+    expect(shop.ids()).toEqual(['right']);
+  });
+
+  test('if the file has been sent before it is mended', async (context) => {
+    const { shop, send, original, edit } = await discarded(context);
+    await send([original]);
+    expect((await send([edit])).stderr).toContain('mend its new dead letter');
+    expect(shop.ids()).toEqual(['typo']);
+  });
+
+  test('if one file holds both', async (context) => {
+    const { shop, send, original, edit } = await discarded(context);
+    const others = range(25).map((id) => ({ id }));
+    for (const [first, last] of [
+      [original, edit],
+      [edit, original],
+    ])
+      expect((await send([first, ...others, last])).stderr).toMatch(/line 27 .*another version/);
+    expect(shop.ids()).toEqual([]);
+  });
+
+  test('if only an attribute is edited, and then again', async (context) => {
+    const { shop, send, original } = await discarded(context, { MessageAttributes: { paymentId: text('typo') } });
+    const withId = (value) => ({ ...original, attributes: [{ name: 'paymentId', type: 'String', value }] });
+    await send([withId('p-1')]);
+    expect((await send([withId('p-2')])).stderr).toContain('An edit of it may have been sent');
+    expect(shop.bodies()).toHaveLength(1);
+  });
+
+  test('if the queue is named, which takes the store too', async (context) => {
+    const { shop, send, original, edit } = await discarded(context);
+    const queue = ['--queue', 'payments'];
+    expect((await send([edit], queue)).stderr).toContain('No store was named');
+    await send([edit], [...queue, '--table', shop.consumer.tableName]);
+    expect((await send([original])).stderr).toContain('An edit of it may have been sent');
+    expect(shop.ids()).toEqual(['right']);
+  });
 });

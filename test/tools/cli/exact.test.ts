@@ -24,12 +24,12 @@ describe.concurrent('long numbers', () => {
   test('are found, shown, exported, sent back and edited digit for digit', async (context) => {
     const shop = await createShop(context, { command });
     const id = await shop.forge(LONG);
-    await shop.forge(LONG.replace('993', '992'));
+    const other = await shop.forge(LONG.replace('993', '992'));
     expect((await shop.dlq('show', id)).stdout).toContain(`Body\n${LONG}\n`);
     await shop.dlq('export', '--match', '9007199254740993', '--output', 'dead.jsonl');
     await shop.run('send', '--file', 'dead.jsonl', ...STACK);
-    const env = { EDITOR: 'sed -i.bak s/993/995/' };
-    await shop.start(['dlq', 'redrive', '--id', id, '--edit', '--yes', ...STACK], { env }).done;
+    const env = { EDITOR: 'sed -i.bak s/0992/0995/' };
+    await shop.start(['dlq', 'redrive', '--id', other, '--edit', '--yes', ...STACK], { env }).done;
     expect(shop.bodies()).toEqual([LONG, LONG.replace('993', '995')]);
   });
 

@@ -97,7 +97,7 @@ describe.concurrent('an edited payload', () => {
     await shop.edit();
     const [{ Body, MessageAttributes }] = shop.aws.peek(shop.queueUrl);
     const { key } = pointerIn(Body);
-    expect(key).toMatch(/^in\/[\da-f-]{36}$/);
+    expect(key).toMatch(/^in\/[\w-]{43}$/);
     expect(MessageAttributes.ExtendedPayloadSize).toEqual(sizeOf(mended(LARGE)));
     expect((await shop.bucket.get(key)) === mended(LARGE)).toBe(true);
     expect((await shop.bucket.get('in/1')) === LARGE).toBe(true);

@@ -48,6 +48,13 @@ test.for(['not-made', { result: 7 }])('%j is not recorded of a try that was not 
   expect((await stored()).steps).toEqual([charge]);
 });
 
+test('the second of two operators is told that the call is settled', async (context) => {
+  const { place, seen, stored } = await begin(context, charge);
+  await settle(place, seen, { result: 7 });
+  await expect(settle(place, seen, 'not-made')).rejects.toThrow('that call is settled');
+  expect((await stored()).steps).toMatchObject([{ state: 'done', result: '7' }]);
+});
+
 test('a preview says what the handler would get, and writes nothing', async (context) => {
   const { place, seen, stored } = await begin(context, charge);
   const before = await stored();

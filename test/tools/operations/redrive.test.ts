@@ -216,7 +216,7 @@ describe('a redrive', () => {
     await shop.deadLetter([{ id: 'p' }]);
     await shop.put(shop.queueUrl, { id: 'p' });
     await shop.consume();
-    const stateWith = async (body) => (await shop.redrive({}, { body, dryRun: true })).verdicts[0].state;
+    const stateWith = async (body) => (await shop.redrive({}, { body, dryRun: true, force: true })).verdicts[0].state;
     expect([await stateWith('{"id":"p"}'), await stateWith('{"id":"p","amount":1}')]).toEqual([
       'committed',
       'other-payload',

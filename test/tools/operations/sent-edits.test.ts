@@ -65,18 +65,67 @@ test.for(['entry', 'request'])('an edit whose %s SQS refuses leaves the original
   expect((await shop.redrive()).verdicts).toMatchObject([{ outcome: 'moved' }]);
 });
 
-test.for(['BatchGetItem', 'PutItem'])(
-  'an edit goes although the store refuses %s, and says so',
-  async (operation, context) => {
-    const shop = await openWithTypo(context);
-    shop.on(operation, denied);
-    const result = await shop.redrive({}, { body, keepSteps: true });
-    expect(result.verdicts).toMatchObject([{ outcome: 'moved' }]);
-    expect(leftovers(result, REMEDIES)).toMatchObject([
-      { text: expect.stringContaining('The store failed'), uncertain: true },
-    ]);
-  },
-);
+test.for([
+  ['an edit', 'PutItem', body],
+  ['the original', 'BatchGetItem', undefined],
+])('%s goes although the store refuses %s, and says so', async ([, operation, body], context) => {
+  const shop = await openWithTypo(context);
+  shop.on(operation, denied);
+  const result = await shop.redrive({}, { body });
+  expect(result.verdicts).toMatchObject([{ outcome: 'moved' }]);
+  expect(leftovers(result, REMEDIES)).toMatchObject([
+    { text: expect.stringContaining('The store failed'), uncertain: true },
+  ]);
+});
+
+test('an edit stays while the store cannot be read', async (context) => {
+  const shop = await openWithTypo(context);
+  shop.on('BatchGetItem', denied);
+  expect((await shop.redrive({}, { body, keepSteps: true })).whys).toEqual([expect.stringMatching(/^Only its store/)]);
+});
+
+test('an edit stays if the original has been applied meanwhile', async (context) => {
+  const shop = await openWithTypo(context);
+  await shop.put(shop.queueUrl, { id: 'typo', amount: 100 });
+  await shop.consume();
+  expect((await shop.redrive({}, { body })).whys).toEqual([expect.stringMatching(/^It has been applied.*--force/)]);
+});
+
+test('an edit stays if the original is back in its queue', async (context) => {
+  const shop = await openWithTypo(context);
+  const mend = shop.on('DeleteMessageBatch', denied);
+  await shop.redrive().catch(() => {});
+  mend();
+  shop.aws.clock.advance(1_000_000);
+  expect((await shop.redrive({}, { body })).whys).toEqual([expect.stringMatching(/^It has been sent back/)]);
+  await shop.consume();
+  expect(await shop.balance()).toBe(100);
+});
+
+test("an edit holds back its sender's duplicate, and no other message under that key", async (context) => {
+  const shop = await openShop(context);
+  const typo = { id: 'typo', amount: 100 };
+  await shop.deadLetter([typo]);
+  await shop.deadLetter([typo]);
+  const [first] = await shop.deadLetter([{ ...typo, amount: 7 }]);
+  await shop.redrive({ ids: [first] }, { body });
+  expect((await shop.redrive()).whys).toEqual([expect.stringMatching(/^An edit of it/)]);
+  await shop.consume();
+  expect(await shop.balance()).toBe(107);
+});
+
+test.for([
+  ['another key', body],
+  ['the same key and fingerprint', '{ "id": "typo", "amount": 100 }'],
+])('an edit to %s that comes back can be redriven, and edited again', async ([, first], context) => {
+  const shop = await openWithTypo(context);
+  for (const body of [first, undefined, '{"id":"third","amount":100}']) {
+    await shop.deadLetter([]);
+    expect((await shop.redrive({}, { body })).verdicts).toMatchObject([{ outcome: 'moved' }]);
+  }
+  await shop.consume();
+  expect(await shop.balance()).toBe(100);
+});
 
 test('a throttled read of the edits is told of', async (context) => {
   const shop = await openWithTypo(context);
