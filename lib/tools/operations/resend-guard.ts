@@ -38,7 +38,7 @@ export type Pasts = ReadonlyMap<Guarded, Past>;
 const WITHDRAWN =
   'The timer that sent it has been cancelled or scheduled again since, so the consumer would ignore it.';
 const REPLACED =
-  'An edit of it may have been sent, perhaps under another key. Repeat that edit or, if it came back, mend its new dead letter. Anything else could be applied twice.';
+  'An edit of it may have been sent, perhaps through a duplicate. If that edit has arrived, go on with it and discard this version. If not, repeat it. Anything else could be applied twice.';
 const APPLIED = 'It has been applied as it was, so an edit under another key would apply it twice.';
 const SENT =
   'It has been sent back as it was, so an edit under another key could apply it twice. If it came back, mend its new dead letter.';
@@ -72,7 +72,7 @@ export class ResendGuard {
       wanted.map(({ letter, version, keys, fate }): [T, Past] => {
         // Nothing shows that a letter without our failure has a store at all.
         const hasStore = this.access.store !== undefined || letter.failure !== undefined;
-        if (hasStore && !this.access.store) this.problem ??= 'No store was named, with --stack or --table.';
+        if (hasStore && !this.access.store) this.problem ??= 'No store was named, by its stack or its table.';
         const edits = keys.map((pk) => ({ pk, version: found?.get(pk)?.version?.S }));
         const wasSent = fate.some((pk) => found?.get(pk)?.state?.S === 'redriven');
         const isRead = !hasStore || [...keys, ...fate].every((pk) => found?.has(pk));
