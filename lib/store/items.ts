@@ -137,6 +137,8 @@ export interface Step {
   readonly state: 'done' | 'running' | 'unknown' | 'threw' | 'not-made';
   /** Of one that was not made: a run has begun another without asking for it, so it has lost its place. */
   readonly isSkipped?: true;
+  /** Of one that is done or threw: its place in the order in which the handler gets the endings. */
+  readonly rank?: number;
   /** Encoded as `results.ts` does it. */
   readonly result?: string;
   readonly error?: {

@@ -26,6 +26,7 @@ export class StepLog {
   readonly #pages = new Map<string, PageItem>();
   readonly #written = new Map<string, PageItem>();
   #pagesLastUntil = Number.POSITIVE_INFINITY;
+  #lastRank = 0;
 
   constructor(private readonly store: Store) {}
 
@@ -40,10 +41,15 @@ export class StepLog {
     this.item = { ...item, steps: item.steps.map((step) => withTimes(step, item)) };
     for (const step of [...unread, this.item].flatMap(({ steps }) => steps)) {
       this.steps.set(step.name, step);
+      this.#lastRank = Math.max(this.#lastRank, step.rank ?? 0);
       if (step.check) this.unchecked.set(step.name, step);
       else this.unchecked.delete(step.name);
     }
     return this;
+  }
+
+  nextRank(): number {
+    return ++this.#lastRank;
   }
 
   /** The next revision of `base`, with these entries. Its pages are stored, and count once the caller has stored it. */
@@ -52,7 +58,8 @@ export class StepLog {
     changes: readonly Step[],
   ): Promise<ProgressItem> {
     const revision = (this.item?.revision ?? 0) + 1;
-    const entries = base.kept ? changes.map((step) => ({ ...step, revision })) : changes;
+    const ranked = changes.map((step) => (hasEnded(step) ? { ...step, rank: step.rank ?? this.nextRank() } : step));
+    const entries = base.kept ? ranked.map((step) => ({ ...step, revision })) : ranked;
     const expiresAt = expiry(base.retentionSeconds);
     const pageExpiresAt = expiresAt + SPARE_SECONDS;
     if (this.#pagesLastUntil < expiresAt) {
@@ -111,6 +118,10 @@ export class StepLog {
  */
 export function isKept({ revision = 0 }: Step & { readonly revision?: number }, kept = 0): boolean {
   return revision < kept;
+}
+
+export function hasEnded({ state }: Step): boolean {
+  return state === 'done' || state === 'threw';
 }
 
 function merged(steps: readonly Step[]): Step[] {

@@ -2,7 +2,7 @@ import type { Step } from '../store/items.js';
 import { callKey } from '../store/keys.js';
 import { SETTLING_MS } from '../store/progress.js';
 import { storableResult } from '../store/results.js';
-import { noteThrownByCall, OnceError, PermanentError, PutOff, RetryLater } from '../support/errors.js';
+import { errorText, noteThrownByCall, OnceError, PermanentError, PutOff, RetryLater } from '../support/errors.js';
 import { invalidSetting, oneOf, positiveNumber } from '../support/settings.js';
 import type { Deadline } from '../support/time.js';
 import { type Ending, type Part, recordStart } from './part.js';
@@ -81,6 +81,9 @@ export async function makeCall<T>(part: Part, call: Call<T>, options: Partial<Ca
     stop.throwIfPassed();
     const wasNotMade = thrown instanceof RetryLater || thrown instanceof PermanentError;
     await update(wasNotMade ? asBefore : { ...started, lostAt: Date.now() });
+    // The other side may refuse a request before it looks at its key, so that says nothing of the earlier one.
+    if (earlier && ifUnknown === 'repeat' && thrown instanceof PermanentError)
+      throw outcomeUnknown(name, key, 'started and left no result, and its repeat was refused', thrown);
     return { thrown };
   }
 
@@ -186,8 +189,10 @@ async function findOut<T>(
   if (ifUnknown === 'repeat' && !returned && !hasLapsed) return undefined;
   const lapse = ifUnknown === 'repeat' ? ', so long ago that the other side may have forgotten that key' : '';
   const what = returned ? 'was made, but its result could not be stored' : `started and left no result${lapse}`;
-  throw new OnceError(
-    'CallOutcomeUnknown',
-    `The call "${name}", with the key ${key}, ${what}. Find out what happened, and settle it.`,
-  );
+  throw outcomeUnknown(name, key, what);
+}
+
+function outcomeUnknown(name: string, key: string, what: string, cause?: Error): OnceError {
+  const text = `The call "${name}", with the key ${key}, ${what}. Find out what happened, and settle it.`;
+  return new OnceError('CallOutcomeUnknown', text, cause && { cause, detail: errorText(cause) });
 }

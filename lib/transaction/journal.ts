@@ -8,7 +8,7 @@ import {
 } from '../store/items.js';
 import { type Firing, isWithdrawn } from '../store/named-timers.js';
 import { hasTakenEffect } from '../store/progress.js';
-import { StepLog } from '../store/step-log.js';
+import { hasEnded, StepLog } from '../store/step-log.js';
 import type { Store } from '../store/store.js';
 import { OnceError, toError } from '../support/errors.js';
 import { contentionPause } from './dynamodb/committer.js';
@@ -93,6 +93,23 @@ export class Journal {
   /** For an entry that is worth no write of its own. It goes with the next, unless another copy writes first. */
   defer(step: Step): void {
     this.#deferred.set(step.name, step);
+  }
+
+  /** For a part that has ended. One whose end is not on record yet gets its rank between two writes. */
+  async rankOf(name: string): Promise<number> {
+    const onRecord = (): number | undefined => {
+      const step = this.find(name);
+      return step && hasEnded(step) ? (step.rank ?? 0) : undefined;
+    };
+    return (
+      onRecord() ??
+      this.inTurn(async () => {
+        const deferred = this.#deferred.get(name);
+        const rank = onRecord() ?? deferred?.rank ?? this.#log.nextRank();
+        if (deferred && hasEnded(deferred)) this.defer({ ...deferred, rank });
+        return rank;
+      })
+    );
   }
 
   /** For a run that will not commit, whose finished steps should still show as finished. */

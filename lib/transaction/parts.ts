@@ -6,6 +6,7 @@ import { invalidSetting } from '../support/settings.js';
 import { sleep } from '../support/time.js';
 import { makeCall } from './call.js';
 import type { PartRunner } from './draft.js';
+import { Handover } from './handover.js';
 import type { Journal } from './journal.js';
 import { type Ending, type HandlerRun, type Owner, type Part, sendOutboxOf } from './part.js';
 import { Replay } from './replay.js';
@@ -27,6 +28,7 @@ export class Parts implements PartRunner, HandlerRun {
   readonly #overtakesAtStart: number;
   readonly #startedAt = Date.now();
   readonly #replay: Replay | undefined;
+  readonly #handover: Handover;
   readonly #asked = new Set<string>();
   readonly #underWay = new Set<Promise<unknown>>();
   /** The answers that the handler has been given, and that are not final yet. */
@@ -45,6 +47,7 @@ export class Parts implements PartRunner, HandlerRun {
     private readonly onLate: (problem: string) => Error,
   ) {
     this.#overtakesAtStart = journal.overtakes;
+    this.#handover = new Handover(journal);
     this.#replay = journal.item && new Replay(journal.steps, journal.item.kept);
   }
 
@@ -113,15 +116,12 @@ export class Parts implements PartRunner, HandlerRun {
     const { tracing } = this.workspace.settings;
     const work = (): Promise<unknown> =>
       this.#endingOf(kind, name, doPart).then(
-        (ending) => {
-          if ('result' in ending) return decodeResult(ending.result);
-          if (this.journal.find(name)?.state !== 'threw') this.#noteError(kind, name, toError(ending.thrown));
-          throw ending.thrown;
-        },
+        (ending) => this.#handOver(kind, name, ending),
         (thrown) => Promise.reject(thrown === ABANDONED ? thrown : this.fail(toError(thrown))),
       );
     const asking = (tracing ? tracing.part(kind, name, work) : work()).finally(() => this.#underWay.delete(asking));
     this.#underWay.add(asking);
+    this.#handover.expect(kind, name, asking);
     return asking;
   }
 
@@ -198,18 +198,21 @@ export class Parts implements PartRunner, HandlerRun {
     throw error;
   }
 
-  /** A handler that goes on after an answer may have acted on it, for example by releasing a reservation. */
-  #noteError(kind: Step['kind'], name: string, error: Error): void {
-    if (!isPermanent(error)) this.#passing ??= error;
+  async #handOver(kind: Step['kind'], name: string, ending: Ending): Promise<unknown> {
+    const error = 'thrown' in ending && this.journal.find(name)?.state !== 'threw' && toError(ending.thrown);
+    if (error && !isPermanent(error)) this.#passing ??= error;
     else {
-      const stored = {
-        name: clip(String(error.name), 100),
-        message: clip(String(error.message), 500),
-        permanent: true,
-      };
-      this.#answers = [...this.#answers, { name, kind, state: 'threw', error: stored }];
+      const rank = await this.#handover.turnOf(name);
+      // A handler that goes on after an answer may have acted on it, for example by releasing a reservation.
+      if (error) this.#answers = [...this.#answers, { name, kind, state: 'threw', rank, error: storedAnswer(error) }];
     }
+    if ('result' in ending) return decodeResult(ending.result);
+    throw ending.thrown;
   }
+}
+
+function storedAnswer({ name, message }: Error): Step['error'] {
+  return { name: clip(String(name), 100), message: clip(String(message), 500), permanent: true };
 }
 
 /** Format 2 made any error final, so one that is not permanent may be on record too. */

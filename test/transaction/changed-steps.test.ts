@@ -202,3 +202,27 @@ describe('an edit of a message with finished steps', () => {
     expect(world.failures().map(({ reason }) => reason)).toEqual(['PermanentError', 'KeyReused']);
   });
 });
+
+test.each([
+  ['results', () => 'quoted'],
+  ['answers', () => Promise.reject(new PermanentError('No quote'))],
+])('unchanged code goes on when its %s reach a limiter out of order', async (_name, quote) => {
+  const paid = [];
+  let hasRefused = false;
+  const pay = (id) => {
+    if (paid.length < 3 || hasRefused) return paid.push(id);
+    hasRefused = true;
+    return later();
+  };
+  const handler = (tx) => {
+    const limit = pLimit(2);
+    const payAfterQuote = async (id) => {
+      await tx.call(`quote-${id}`, () => sleep(60 - 10 * id).then(quote), REPEAT).catch(() => {});
+      await limit(() => tx.call(`pay-${id}`, () => pay(id), REPEAT));
+    };
+    return Promise.all([0, 1, 2, 3, 4, 5].map(payAfterQuote));
+  };
+  const world = await runInTurn(handler, handler, { timeoutSeconds: 30 });
+  expect(world.failures()).toEqual([]);
+  expect([hasRefused, paid.sort()]).toEqual([true, [0, 1, 2, 3, 4, 5]]);
+});

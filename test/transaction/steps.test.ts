@@ -247,6 +247,39 @@ describe('a call that leaves no result', () => {
     expect(bank).toHaveBeenCalledTimes(2);
     expect(world.failures().filter(({ reason }) => reason !== 'PermanentError')).toEqual([]);
   });
+
+  test.each([
+    [
+      'repeat',
+      -5,
+      [
+        {
+          reason: 'CallOutcomeUnknown',
+          errorMessage: expect.stringMatching(/refused.*blocked/),
+          steps: [{}, { state: 'unknown' }],
+        },
+      ],
+    ],
+    [() => 'repeat', 0, []],
+  ])(
+    'whose repeat is refused has given an answer only if a lookup found nothing: %s',
+    async (ifUnknown, balance, failures) => {
+      const bank = vi
+        .fn()
+        .mockRejectedValueOnce(new Error('socket hang up'))
+        .mockRejectedValue(new PermanentError('blocked'));
+      const world = await run(async (_message, tx) => {
+        await tx.step('reserve', (tx) => add(tx, -5));
+        await tx.call('bank', bank, { ifUnknown }).catch((error) => {
+          if (!(error instanceof PermanentError)) throw error;
+          add(tx, 5);
+        });
+      });
+      expect(bank).toHaveBeenCalledTimes(2);
+      expect(world.failures()).toMatchObject(failures);
+      expect(await world.balance()).toBe(balance);
+    },
+  );
 });
 
 describe('an error that the handler has caught and acted on comes again on a replay', () => {

@@ -135,7 +135,7 @@ export function stallLeftBy({ tries }: History, fifo: boolean, now: number): Sta
   return fifo && firstFailedAt !== undefined ? { stalledMs: heldUpMs + now - firstFailedAt, endedAt: now } : undefined;
 }
 
-/** A failed send is only ever a committed message's error. */
+/** A failed send is only ever the error of a message or step that has committed. */
 export function isFailedSend(error: Error): boolean {
   return error instanceof OnceError && error.name === 'SendFailed';
 }

@@ -98,6 +98,8 @@ export class Bank {
     const now = Date.now();
     if (world.strikes('lost request to the bank')) return 'lost';
     const known = this.#payments.find((payment) => payment.key === key && now < payment.forgottenAt);
+    // It may check a request before it looks at the key.
+    if (known && bank.mayDecline && world.strikes('the bank declines the repeat of a payment')) return 'declined';
     if (known) {
       world.count('call repeated under its key');
       return known;

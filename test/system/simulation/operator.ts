@@ -146,7 +146,7 @@ export class Operator {
     await redrive(access, outOfOrder ? { ids: sound.map(({ id }) => id) } : {}, { outOfOrder, onVerdict });
     // The refusal says to repeat an edit that was cut short. If steps forbid that, they force it, as no edit changes a key.
     for (const letter of halfEdited) {
-      this.#mended.delete(letter.job);
+      if (all(this.world.history, 'applied', letter.job.id).length === 0) this.#mended.delete(letter.job);
       await this.#mend(access, letter);
       await redrive(access, { ids: [letter.id] }, { force: true, outOfOrder: true, onVerdict: () => {} });
     }

@@ -1,4 +1,5 @@
 import { all, type DeadLetter, type Evidence, first, type Invocation, type Try } from './history.js';
+import type { Call } from './programs/program.js';
 import { PERMANENT_FLAWS, partsOf } from './scenario.js';
 import { HOUR_MS, MINUTE_MS } from './virtual-time.js';
 import {
@@ -63,15 +64,16 @@ function isBeyondHelp({ scenario, ending, history, visits }: Case, { reason, at 
     (reason === 'StepsChanged' && runs.length > 1) ||
     (reason === 'CallOutcomeUnknown' &&
       runs.length > 1 &&
-      partsOf(content).some((part) => part.kind === 'call' && needsAPerson(part, runs)))
+      partsOf(content).some((part) => part.kind === 'call' && needsAPerson(part, runs, history)))
   );
 }
 
-/** A lookup never does, and a repeat only after 23 hours. */
-function needsAPerson({ ifUnknown }: { ifUnknown: string }, runs: readonly Try[]): boolean {
+/** A lookup never does, and a repeat only after 23 hours or a refusal. */
+function needsAPerson({ id, ifUnknown }: Call, runs: readonly Try[], history: Case['history']): boolean {
   const spanMs =
     Math.max(...runs.map(({ endedAt = 0 }) => endedAt)) - Math.min(...runs.map(({ startedAt }) => startedAt));
-  return ifUnknown === 'repeat' ? spanMs >= 23 * HOUR_MS : ifUnknown !== 'look up';
+  if (ifUnknown !== 'repeat') return ifUnknown !== 'look up';
+  return spanMs >= 23 * HOUR_MS || first(history, 'turned down', id) < Infinity;
 }
 
 function hasReachedALimit(known: Case, { at }: DeadLetter, last: Visit): boolean {

@@ -67,6 +67,13 @@ export const OF_CALLS: readonly DeliberateFault[] = [
     ...overrideTx(withFinalErrors),
   },
   {
+    name: 'A refused repeat taken for an answer',
+    checker: 'books',
+    finding: 'debited',
+    theme: 'steps and calls',
+    ...editCall(({ options }) => withPolicy(options, 'repeat', () => 'repeat')),
+  },
+  {
     name: 'An edit resumes finished steps unasked',
     checker: 'books',
     finding: 'debited',
@@ -125,6 +132,13 @@ export const OF_CALLS: readonly DeliberateFault[] = [
     ...editResponse(isDynamoDb, (_, step) =>
       hasState(step, 'done') && step.kind?.S === 'call' ? { ...step, state: { S: 'not-made' } } : undefined,
     ),
+  },
+  {
+    name: 'Results replayed in the order of asking',
+    checker: 'steps',
+    finding: 'unchanged code',
+    theme: 'steps and calls',
+    ...editResponse(isDynamoDb, (name) => (name === 'rank' ? { N: '0' } : undefined)),
   },
   {
     name: 'An answer does not become final',

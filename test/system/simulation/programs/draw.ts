@@ -44,7 +44,13 @@ export function drawProgram(drawing: Drawing, leaves = LEAVES): Program {
   const branch = (): Program => (random.chance(0.6) ? leaf() : { kind: 'series', of: [leaf(), leaf()] });
   const parallel = (): Program => ({ kind: 'parallel', of: random.several(2, 3, branch) });
   const limited = (): Program => ({ kind: 'parallel', of: random.several(3, 5, branch), limit: random.between(1, 3) });
-  const middle = random.pick([leaf, branch, parallel, limited]);
+  const limitedLate = (): Program => ({
+    kind: 'parallel',
+    of: random.several(2, 4, (): Program => ({ kind: 'series', of: [leaf(), leaf()] })),
+    limit: random.between(1, 2),
+    limitsLate: true,
+  });
+  const middle = random.pick([leaf, branch, parallel, limited, limitedLate]);
   return { kind: 'series', of: [...random.several(0, 1, leaf), middle(), ...random.several(0, 1, leaf)] };
 }
 

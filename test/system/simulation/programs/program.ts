@@ -6,6 +6,8 @@ export interface Group {
   readonly of: readonly Program[];
   /** How many branches `p-limit` lets run at once. */
   readonly limit?: number;
+  /** The first stage of each branch runs at once, and only the rest waits for the limiter. */
+  readonly limitsLate?: boolean;
 }
 
 /** A new kind of part needs a type here, a way to draw it in `draw.ts`, and a way to take it in `run.ts`. */

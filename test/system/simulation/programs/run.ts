@@ -8,7 +8,7 @@ import { booksOf } from '../resources.js';
 import type { Body, Job } from '../scenario.js';
 import { MINUTE_MS } from '../virtual-time.js';
 import type { World } from '../world.js';
-import { type Call, isGroup, type Part, type Program, type Sql, type Step } from './program.js';
+import { type Call, type Group, isGroup, type Part, type Program, type Sql, type Step } from './program.js';
 
 /** One run of a handler, or of a producer's function. */
 export interface HandlerRun {
@@ -48,7 +48,16 @@ const TAKE: { [Kind in Part['kind']]: (running: Running, part: Part & { kind: Ki
 /** Resolves to whether the series around it goes on. */
 export async function runProgram(running: Running, program: Program): Promise<boolean> {
   if (!isGroup(program)) return runPart(running, program);
-  if (program.kind === 'parallel') {
+  if (program.limitsLate) {
+    const limit = pLimit(program.limit as number);
+    await Promise.all(
+      program.of.map(async (branch) => {
+        const [first, ...of] = (branch as Group).of;
+        if (!first || (await runProgram(running, first)))
+          await limit(() => runProgram(running, { kind: 'series', of }));
+      }),
+    );
+  } else if (program.kind === 'parallel') {
     await pLimit(program.limit ?? Infinity).map(program.of, (branch) => runProgram(running, branch));
   } else {
     for (const next of program.of) if (!(await runProgram(running, next))) break;
