@@ -23,8 +23,8 @@ export class Handover {
   }
 
   /** For a part that has ended. Resolves to its rank, once those before it have been handed over. */
-  async turnOf(name: string): Promise<number> {
-    const rank = await this.journal.rankOf(name);
+  async turnOf(kind: Step['kind'], name: string): Promise<number> {
+    const rank = this.journal.rankOf(kind, name) ?? (await this.journal.rank(kind, name));
     const own = this.#pending.get(name);
     if (own) own.rank = rank;
     for (;;) {
@@ -38,11 +38,8 @@ export class Handover {
 
   #lastBefore(limit: number): Promise<unknown> | undefined {
     let last: { readonly handed: Promise<unknown>; readonly rank: number } | undefined;
-    for (const [name, { kind, handed, rank: known }] of this.#pending) {
-      const recorded = this.journal.find(name);
-      const rank = known ?? (recorded?.kind === kind ? recorded.rank : undefined);
+    for (const [name, { kind, handed, rank = this.journal.rankOf(kind, name) }] of this.#pending)
       if (rank !== undefined && rank < limit && rank > (last?.rank ?? -1)) last = { handed, rank };
-    }
     return last?.handed;
   }
 }

@@ -92,24 +92,24 @@ export class Journal {
 
   /** For an entry that is worth no write of its own. It goes with the next, unless another copy writes first. */
   defer(step: Step): void {
-    this.#deferred.set(step.name, step);
+    this.#deferred.set(step.name, { rank: this.#deferred.get(step.name)?.rank, ...step });
   }
 
-  /** For a part that has ended. One whose end is not on record yet gets its rank between two writes. */
-  async rankOf(name: string): Promise<number> {
-    const onRecord = (): number | undefined => {
-      const step = this.find(name);
-      return step && hasEnded(step) ? (step.rank ?? 0) : undefined;
-    };
-    return (
-      onRecord() ??
-      this.inTurn(async () => {
-        const deferred = this.#deferred.get(name);
-        const rank = onRecord() ?? deferred?.rank ?? this.#log.nextRank();
-        if (deferred && hasEnded(deferred)) this.defer({ ...deferred, rank });
-        return rank;
-      })
-    );
+  /** Undefined for a part that has not ended, or has no rank yet. Format 2 kept none, so its endings all come first. */
+  rankOf(kind: Step['kind'], name: string): number | undefined {
+    const recorded = this.find(name);
+    if (recorded?.kind === kind && hasEnded(recorded)) return recorded.rank ?? 0;
+    return this.#deferred.get(name)?.rank;
+  }
+
+  /** For an ending that is not on record yet. It gets its rank between two writes, so that none under way is ahead of it. */
+  rank(kind: Step['kind'], name: string): Promise<number> {
+    return this.inTurn(async () => {
+      const rank = this.rankOf(kind, name) ?? this.#log.nextRank();
+      const deferred = this.#deferred.get(name);
+      if (deferred && hasEnded(deferred)) this.defer({ ...deferred, rank });
+      return rank;
+    });
   }
 
   /** For a run that will not commit, whose finished steps should still show as finished. */

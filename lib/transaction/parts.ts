@@ -200,15 +200,20 @@ export class Parts implements PartRunner, HandlerRun {
 
   async #handOver(kind: Step['kind'], name: string, ending: Ending): Promise<unknown> {
     const error = 'thrown' in ending && this.journal.find(name)?.state !== 'threw' && toError(ending.thrown);
-    if (error && !isPermanent(error)) this.#passing ??= error;
+    if (error && !isAnswer(error)) this.#passing ??= error;
     else {
-      const rank = await this.#handover.turnOf(name);
+      const rank = await this.#handover.turnOf(kind, name);
       // A handler that goes on after an answer may have acted on it, for example by releasing a reservation.
       if (error) this.#answers = [...this.#answers, { name, kind, state: 'threw', rank, error: storedAnswer(error) }];
     }
     if ('result' in ending) return decodeResult(ending.result);
     throw ending.thrown;
   }
+}
+
+/** A call that wraps a producer can throw other permanent errors, which leave open what it has done. */
+function isAnswer(error: Error): boolean {
+  return error instanceof PermanentError || (isPermanent(error) && error.name === 'ConditionFailed');
 }
 
 function storedAnswer({ name, message }: Error): Step['error'] {

@@ -282,6 +282,16 @@ describe('a call that leaves no result', () => {
   );
 });
 
+test("a producer's unknown outcome is no answer to the call that wraps it", async () => {
+  const unknown = new OnceError('CallOutcomeUnknown', 'The inner call left no result.');
+  const world = await run(async (_message, tx) => {
+    await tx.step('reserve', (tx) => add(tx, -5));
+    await tx.call('pay', () => Promise.reject(unknown), REPEAT).catch(() => tx.step('release', (tx) => add(tx, 5)));
+  });
+  expect(world.failures()).toMatchObject([{ reason: 'CallOutcomeUnknown' }]);
+  expect(await world.balance()).toBe(-5);
+});
+
 describe('an error that the handler has caught and acted on comes again on a replay', () => {
   test('so a declined payment is not made after its reservation is released', async () => {
     const bank = vi.fn().mockRejectedValueOnce(new PermanentError('declined')).mockResolvedValue('paid');
