@@ -78,7 +78,7 @@ export async function watch(keeping: Keeping, letters: readonly DeadLetter[]): P
   const wanted = letters.map((letter) => {
     const watched = watchedFor(store, letter, fates.get(letter));
     const setbackPk = watched ? setbackKeyOf(watched.pk) : setbackKey(consumer, letter.transportId);
-    const forOperators = [setbackPk, fateKey(letter.id), ...editKeys(versionOf(letter), letter.failure)];
+    const forOperators = [setbackPk, fateKey(letter.id), ...editKeys(versionOf(letter), letter)];
     const shortest = Math.min(retentionSeconds, letter.failure?.store.retentionSeconds ?? retentionSeconds);
     return { watched, keys: watched ? [watched.pk, ...watched.timers, ...forOperators] : forOperators, shortest };
   });

@@ -20,7 +20,7 @@ import { Unsendable } from '../operations/problems.js';
 import { type Queue, queueUrlOf, readQueue } from '../operations/queue.js';
 import { Recorder, unrecordedRemarks } from '../operations/recorder.js';
 import { checkSendable, resendAttributes } from '../operations/resend.js';
-import { type NewEdit, type Pasts, ResendGuard, unguardedRemarks } from '../operations/resend-guard.js';
+import { type Checked, type Pasts, ResendGuard, unguardedRemarks } from '../operations/resend-guard.js';
 import { Sender, type SendRequest } from '../operations/sender.js';
 import { stepNames } from '../operations/steps.js';
 import { counted } from '../operations/text.js';
@@ -48,8 +48,7 @@ interface Target {
 }
 
 type Entries = () => AsyncIterable<JsonEntry> | Iterable<JsonEntry>;
-type Request = SendRequest &
-  Pick<Resumed<Exported>, 'allow'> & { readonly exported?: Exported; readonly edit?: NewEdit };
+type Request = SendRequest & Pick<Resumed<Exported>, 'allow'> & Checked & { readonly exported?: Exported };
 type PlacedRequest = Request & JsonEntry;
 
 export async function send(body: string | undefined, options: SendOptions): Promise<void> {
@@ -154,12 +153,13 @@ async function exportedRequest(
   const intent = { isEdited: isEdited(line), keepSteps };
   const isHome = isHomeOf(line, queue, access.consumer);
   const finished = stepsAtStake(line, found, intent, isHome);
+  if (line.checksum === undefined) guard.problem ??= 'A file of an earlier release cannot tell whether it was edited.';
   if (line.checksum === undefined && !keepSteps && finished?.steps?.length) {
     const text = `It has finished ${stepNames(finished.steps)}, and a file of its release cannot tell whether it was edited.`;
     throw new Unsendable(text, 'has-steps');
   }
   const edited = intent.isEdited ? line : undefined;
-  const { edit } = await guard.check(line, { queue, isHome }, { pasts, found, edited });
+  const checked = await guard.check(line, { queue, isHome }, { pasts, found, edited });
   const traced = edited ? withEditTrace(edited, await author()) : line;
   const { letter, allow } = finished ? resume(traced, finished, intent) : { letter: traced };
   const retentions = [access.consumer.retentionSeconds, line.retentionSeconds];
@@ -170,7 +170,7 @@ async function exportedRequest(
     queueUrl: queue.url,
     allow,
     exported: line,
-    edit,
+    ...checked,
   };
 }
 

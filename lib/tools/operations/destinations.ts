@@ -1,6 +1,7 @@
 import { paginateListDeadLetterSourceQueues } from '@aws-sdk/client-sqs';
 import { sourceDigestOf } from '../../keeper/arrival.js';
 import type { DeadLetter } from '../../keeper/letter.js';
+import type { Sourced } from '../../keeper/versions.js';
 import type { Consumer, DlqAccess } from './access.js';
 import { OperationError, Unsendable } from './problems.js';
 import { type Queue, queueUrlOf, readQueue } from './queue.js';
@@ -12,8 +13,6 @@ export interface Destination {
 }
 
 export type DestinationOf = (letter: DeadLetter) => Promise<Destination>;
-
-export type Sourced = Pick<DeadLetter, 'failure' | 'claimedSource' | 'sourceDigest'>;
 
 /**
  * Finds where each dead letter goes. A message may name any queue, and we act with the operator's rights,

@@ -1,12 +1,11 @@
 import { type DeadLetter, isFailure, isOptionalText, isTime } from '../../keeper/letter.js';
 import { isPlace } from '../../keeper/order.js';
-import { editKeys, versionOf } from '../../keeper/versions.js';
+import { editKeys, type Sourced, versionOf } from '../../keeper/versions.js';
 import { isAttribute } from '../../message/attributes.js';
 import { isObject, type JsonObject, parseIfJson, stringifyJson } from '../../message/json.js';
 import { hasTakenEffect } from '../../store/progress.js';
 import type { DlqAccess } from './access.js';
 import { browse } from './browse.js';
-import type { Sourced } from './destinations.js';
 import type { FailedMessage } from './finished-steps.js';
 import { Unsendable } from './problems.js';
 import { type Resendable, shortestKnown } from './resend.js';
@@ -37,7 +36,7 @@ export function oneVersionEach(): (line: Exported) => void {
   const sentAs = new Map<string, string>();
   return (line) => {
     const version = isEdited(line) ? versionOf(line) : 'unchanged';
-    for (const key of editKeys(line.checksum ?? versionOf(line), line.failure)) {
+    for (const key of editKeys(line.checksum ?? versionOf(line), line)) {
       if ((sentAs.get(key) ?? version) !== version) {
         const text = 'An earlier line is another version of this message. Keep only one, or it could be applied twice.';
         throw new Unsendable(text, 'could-apply-twice');
@@ -79,6 +78,7 @@ export function readExportLine(json: unknown): Exported | undefined {
     place: json.place === undefined || isPlace(json.place),
     id: isOptionalText(json.id),
     checksum: isOptionalText(json.checksum),
+    claimedSource: isOptionalText(json.claimedSource),
     groupId: isOptionalText(json.groupId),
     traceHeader: isOptionalText(json.traceHeader),
     failure: json.failure === undefined || (isObject(json.failure) && isFailure(json.failure)),

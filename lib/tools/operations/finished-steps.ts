@@ -46,7 +46,8 @@ export function objectionTo(action: keyof typeof CONSEQUENCES, { steps, record }
     return { text: `It has finished ${stepNames(steps)}. ${CONSEQUENCES[action]}${unsent}`, cause: 'has-steps' };
   }
   const why = record.problem ? `The store could not be read: ${record.problem.text}` : 'The letter does not tell.';
-  return { text: `It may have finished steps. ${why}`, cause: 'steps-unknown' };
+  const applied = action === 'edit' ? ', or have been applied' : '';
+  return { text: `It may have finished steps${applied}. ${why}`, cause: 'steps-unknown' };
 }
 
 /**

@@ -18,7 +18,7 @@ import type { Queue } from './queue.js';
 import { Recorder } from './recorder.js';
 import { Removals } from './removals.js';
 import { isRemembered, resendAttributes } from './resend.js';
-import { type NewEdit, type Pasts, ResendGuard } from './resend-guard.js';
+import { type Checked, type Pasts, ResendGuard } from './resend-guard.js';
 import { openDeadLetterQueue, type Received, type ScanOptions, type ScanResult } from './scan.js';
 import type { Selection } from './selection.js';
 import { Sender, type SendRequest } from './sender.js';
@@ -47,15 +47,12 @@ export interface Replacement {
   saveOriginal(line: string): Promise<void>;
 }
 
-interface Plan extends SendRequest {
+interface Plan extends SendRequest, Checked {
   /** As it is in the DLQ. `letter` is what is sent. */
   readonly original: DeadLetter;
   readonly to: string;
   readonly isEdited: boolean;
   readonly isHome: boolean;
-  readonly edit?: NewEdit;
-  /** What `force` has overruled. */
-  readonly risk?: string;
   /** Set if its steps had a say. */
   readonly finished?: Finished;
 }

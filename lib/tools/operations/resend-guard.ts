@@ -1,6 +1,6 @@
-import { editKeys, type Versioned, versionOf } from '../../keeper/versions.js';
+import { editKeys, type Sourced, type Versioned, versionKey, versionOf } from '../../keeper/versions.js';
 import { claimOf } from '../../keeper/watch.js';
-import { fateKey } from '../../store/fates.js';
+import { editKey, fateKey } from '../../store/fates.js';
 import { DEFAULT_RETENTION_SECONDS, type EditItem, expiry, type KeyItem } from '../../store/items.js';
 import { scopeOf } from '../../store/keys.js';
 import { firingOf, hasWon, isWithdrawn } from '../../store/named-timers.js';
@@ -17,18 +17,29 @@ import type { Remark } from './result.js';
 import type { Sender, SendReply, SendRequest } from './sender.js';
 
 /** A dead letter, or a line of an export. The `checksum` of a line is the version that it was exported in. */
-type Guarded = FailedMessage & Versioned & { readonly id?: string; readonly checksum?: string };
+type Guarded = FailedMessage & Versioned & Sourced & { readonly id?: string; readonly checksum?: string };
+
+type Note = Pick<EditItem, 'pk' | 'version'>;
 
 /** The version that replaces a letter, and what was on record before under each of that letter's keys. */
-export interface NewEdit {
+interface NewEdit {
   readonly version: string;
-  readonly earlier: readonly { readonly pk: string; readonly version?: string }[];
+  readonly earlier: readonly Note[];
+}
+
+/** What `check` gives, and `send` needs with each request. */
+export interface Checked {
+  readonly edit?: NewEdit;
+  /** Where to note an unchanged send that stays in doubt. One that is confirmed gets a fate. */
+  readonly ifInDoubt?: Note;
+  /** What `force` has overruled. */
+  readonly risk?: string;
 }
 
 /** What the store says of a letter's earlier sends. */
 interface Past {
   readonly version: string;
-  readonly edits: NewEdit['earlier'];
+  readonly edits: readonly Note[];
   readonly wasSent: boolean;
   readonly isRead: boolean;
 }
@@ -41,7 +52,8 @@ const REPLACED =
   'An edit of it may have been sent, perhaps through a duplicate. If that edit has arrived, go on with it and discard this version. If not, repeat it. Anything else could be applied twice.';
 const APPLIED = 'It has been applied as it was, so an edit under another key would apply it twice.';
 const SENT =
-  'It has been sent back as it was, so an edit under another key could apply it twice. If it came back, mend its new dead letter.';
+  'It may have been sent back as it was, so an edit under another key could apply it twice. If it came back, mend its new dead letter.';
+const NOT_NAMED = 'Its store was not named, by its stack or its table.';
 const UNCHECKED = 'Only its store can tell whether this edit could apply it twice.';
 
 /**
@@ -58,73 +70,85 @@ export class ResendGuard {
     private readonly force = false,
   ) {}
 
-  /** Takes up to 30 letters, and reads the store once. */
+  /** Takes up to 25 letters, and reads the store once. */
   async pastsOf<T extends Guarded>(letters: readonly T[], isEdited: (letter: T) => boolean): Promise<Pasts> {
     const wanted = letters.map((letter) => {
-      const version = letter.checksum ?? versionOf(letter);
-      const fate = letter.id !== undefined && isEdited(letter) ? [fateKey(letter.id)] : [];
-      return { letter, version, keys: editKeys(version, letter.failure), fate };
+      const { id, checksum: version = versionOf(letter) } = letter;
+      const ofSends = id !== undefined && isEdited(letter) ? [fateKey(id), editKey(id)] : [];
+      return { letter, version, keys: editKeys(version, letter), ofSends };
     });
-    const all = [...new Set(wanted.flatMap(({ keys, fate }) => [...keys, ...fate]))];
+    const all = [...new Set(wanted.flatMap(({ keys, ofSends }) => [...keys, ...ofSends]))];
     const found = all.length > 0 ? await this.#ask((store) => store.lookUp(all)) : undefined;
     if (found && found.size < all.length) this.problem ??= THROTTLED.text;
     return new Map(
-      wanted.map(({ letter, version, keys, fate }): [T, Past] => {
+      wanted.map(({ letter, version, keys, ofSends }): [T, Past] => {
+        const named = this.access.store?.tableName;
         // Nothing shows that a letter without our failure has a store at all.
-        const hasStore = this.access.store !== undefined || letter.failure !== undefined;
-        if (hasStore && !this.access.store) this.problem ??= 'No store was named, by its stack or its table.';
+        const own = letter.failure?.store.tableName ?? named;
+        if (own !== named || (!named && isEdited(letter))) this.problem ??= NOT_NAMED;
         const edits = keys.map((pk) => ({ pk, version: found?.get(pk)?.version?.S }));
-        const wasSent = fate.some((pk) => found?.get(pk)?.state?.S === 'redriven');
-        const isRead = !hasStore || [...keys, ...fate].every((pk) => found?.has(pk));
+        const wasSent = ofSends.some((pk) => found?.get(pk)?.state?.S === 'redriven' || found?.get(pk)?.version);
+        const isRead = own === undefined || (own === named && [...keys, ...ofSends].every((pk) => found?.has(pk)));
         return [letter, { version, edits, wasSent, isRead }];
       }),
     );
   }
 
-  /**
-   * Throws `Unsendable` if the letter, or its edit, could be applied twice there or would be ignored. With `force` it
-   * gives the words of the first kind as `risk`.
-   */
+  /** Throws `Unsendable` if the letter, or its edit, could be applied twice there or would be ignored. */
   async check(
     letter: Guarded,
     { queue, isHome }: Destination,
     { pasts, found = { record: {} }, edited }: { pasts: Pasts; found?: Finished; edited?: Versioned },
-  ): Promise<{ edit?: NewEdit; risk?: string }> {
+  ): Promise<Checked> {
     if (isHome) await this.#checkTimer(letter, queue);
     const handover = isHome ? undefined : checkHandover(found, queue.name, this.force);
     const past = pasts.get(letter) as Past;
-    const edit = edited && { version: versionOf(edited), earlier: past.edits };
-    const risk = this.#riskOf(letter, past, found, edit?.version);
+    const version = edited ? versionOf(edited) : past.version;
+    // An edit that has kept its key and fingerprint finds itself on record when it comes back.
+    const isReplaced = past.edits.some((edit) => ![undefined, past.version, version].includes(edit.version));
+    const risk = isReplaced ? REPLACED : edited && (await this.#riskOfEdit(letter, past, found, version, queue));
     if (risk && !this.force) throw new Unsendable(risk, 'could-apply-twice');
-    return { edit, risk: risk ?? handover };
+    const edit = edited && { version, earlier: past.edits };
+    const ifInDoubt = edited || letter.id === undefined ? undefined : { pk: editKey(letter.id), version };
+    return { edit, ifInDoubt, risk: risk ?? handover };
   }
 
   /** Puts edits on record ahead of their sends, and takes back those that SQS has surely not taken. */
-  async send<P extends SendRequest & { readonly edit?: NewEdit }>(
+  async send<P extends SendRequest & Checked>(
     sender: Sender,
     requests: readonly P[],
     settled: (request: P, reply: SendReply) => void,
   ): Promise<void> {
     const unsent = new Set(requests.flatMap(({ edit }) => edit ?? []));
+    const inDoubt: Note[] = [];
     await this.#record([...unsent].flatMap(({ version, earlier }) => earlier.map(({ pk }) => ({ pk, version }))));
     try {
       await sender.send(requests, (request, reply) => {
         if (request.edit && (reply.error === undefined || reply.maybeSent)) unsent.delete(request.edit);
+        if (request.ifInDoubt && reply.maybeSent) inDoubt.push(request.ifInDoubt);
         settled(request, reply);
       });
     } finally {
-      await this.#record([...unsent].flatMap(({ earlier }) => earlier));
+      await this.#record([...inDoubt, ...[...unsent].flatMap(({ earlier }) => earlier)]);
     }
   }
 
-  #riskOf(letter: Guarded, past: Past, { record }: Finished, newVersion: string | undefined): string | undefined {
-    const onRecord = past.edits.flatMap(({ version }) => version ?? []);
-    // An edit that has kept its key and fingerprint finds itself on record when it comes back.
-    if (onRecord.some((version) => version !== past.version && version !== newVersion)) return REPLACED;
-    if (newVersion === undefined || onRecord.includes(newVersion)) return undefined;
-    if (!past.isRead || record.problem) return `${UNCHECKED} ${record.problem?.text ?? this.problem}`;
+  async #riskOfEdit(
+    letter: Guarded,
+    past: Past,
+    { record }: Finished,
+    version: string,
+    queue: Queue,
+  ): Promise<string | undefined> {
+    const unchecked = (): string => `${UNCHECKED} ${record.problem?.text ?? this.problem}`;
+    if (!past.isRead || record.problem) return unchecked();
     if (commitIn(record, letter).state === 'committed') return APPLIED;
-    return past.wasSent ? SENT : undefined;
+    if (!past.edits.some((edit) => edit.version === version)) return past.wasSent ? SENT : undefined;
+    // It is a repeat, and what it sent the first time may have come back and been edited in its turn.
+    const pk = versionKey(version, { claimedSource: queue.arn });
+    const next = await this.#ask(async (store) => (await store.read<EditItem>(pk))?.version ?? version);
+    if (next === undefined) return unchecked();
+    return next === version || next === past.version ? undefined : REPLACED;
   }
 
   /** The consumer would ignore a withdrawn timer's message, and so destroy it. */
@@ -142,7 +166,7 @@ export class ResendGuard {
     if (isLost) throw new Unsendable(WITHDRAWN, 'timer-withdrawn');
   }
 
-  async #record(edits: NewEdit['earlier']): Promise<void> {
+  async #record(edits: readonly Note[]): Promise<void> {
     const expiresAt = expiry(this.access.consumer.retentionSeconds ?? DEFAULT_RETENTION_SECONDS);
     const items = edits.map((edit): EditItem => ({ kind: 'edit', ...edit, expiresAt }));
     await Promise.all(items.map((item) => this.#ask((store) => store.put(item))));

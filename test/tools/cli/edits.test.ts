@@ -165,6 +165,20 @@ describe.concurrent('an edit to another key keeps its original from being applie
     expect(shop.ids()).toEqual(['typo']);
   });
 
+  test('if the edit has been edited in its turn, and the file is sent again', async (context) => {
+    const { shop, send, edit } = await discarded(context);
+    await send([edit]);
+    await shop.deadLetter([]);
+    await shop.run(...mend(shop, { id: 'third', amount: 100 }, '-o', 'was.jsonl'));
+    expect((await send([edit])).stderr).toContain('An edit of it may have been sent');
+    expect(shop.ids()).toEqual(['third']);
+  });
+
+  test('or says that it cannot, for a file of an earlier release', async (context) => {
+    const { send, edit } = await discarded(context);
+    expect((await send([{ ...edit, checksum: undefined }])).stderr).toContain('cannot tell whether it was edited');
+  });
+
   test('if one file holds both', async (context) => {
     const { shop, send, original, edit } = await discarded(context);
     const others = range(25).map((id) => ({ id }));
@@ -187,7 +201,8 @@ describe.concurrent('an edit to another key keeps its original from being applie
   test('if the queue is named, which takes the store too', async (context) => {
     const { shop, send, original, edit } = await discarded(context);
     const queue = ['--queue', 'payments'];
-    expect((await send([edit], queue)).stderr).toContain('No store was named');
+    expect((await send([edit], queue)).stderr).toContain('Its store was not named');
+    expect((await send([edit], [...queue, '--table', 'other'])).stderr).toContain('Only its store can tell');
     await send([edit], [...queue, '--table', shop.consumer.tableName]);
     expect((await send([original])).stderr).toContain('An edit of it may have been sent');
     expect(shop.ids()).toEqual(['right']);

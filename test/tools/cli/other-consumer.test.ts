@@ -27,6 +27,22 @@ async function commitSince(shop) {
 
 const exported = async (shop) => shop.file('dead.jsonl', (await shop.dlq('export')).stdout);
 
+test("an edit leaves another subscriber's copy of the same message free to go", async (context) => {
+  const shop = await twoConsumers(context);
+  await shop.deadLetter([{ id: 'p', amount: 5000 }]);
+  const line = (await shop.dlq('export')).objects()[0];
+  const body = shop.file('new.json', '{"id":"p","amount":5}');
+  await shop.dlq('redrive', '--all', '--yes', '--keep-steps', '--body-file', body, '--output', 'was.jsonl');
+  expect(shop.bodies()).toHaveLength(1);
+
+  const source = shop.arnOf(shop.refundsUrl);
+  const store = { ...line.failure.store, pk: 'consumer#refunds#p' };
+  const failure = { ...line.failure, consumer: 'refunds', sourceQueue: source, store };
+  const copy = shop.file('copy.jsonl', JSON.stringify({ ...line, id: 'other', claimedSource: source, failure }));
+  await shop.run('send', '--file', copy, '--stack', 'refunds');
+  expect(shop.bodies(shop.refundsUrl)).toEqual([line.body]);
+});
+
 describe.concurrent('a dead letter for another consumer', () => {
   test.for([
     ['It has finished step reserve', reserve],

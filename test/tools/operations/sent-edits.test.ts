@@ -91,13 +91,29 @@ test('an edit stays if the original has been applied meanwhile', async (context)
   expect((await shop.redrive({}, { body })).whys).toEqual([expect.stringMatching(/^It has been applied.*--force/)]);
 });
 
-test('an edit stays if the original is back in its queue', async (context) => {
+test('an edit is not repeated once the original has been applied', async (context) => {
   const shop = await openWithTypo(context);
-  const mend = shop.on('DeleteMessageBatch', denied);
+  const mend = shop.on('SendMessageBatch', () =>
+    Promise.reject(new ServiceError('InternalError', 'Lost', { status: 500 })),
+  );
+  await shop.redrive({}, { body }).catch(() => {});
+  mend();
+  await shop.put(shop.queueUrl, { id: 'typo', amount: 100 });
+  await shop.consume();
+  shop.aws.clock.advance(1_000_000);
+  expect((await shop.redrive({}, { body })).whys).toEqual([expect.stringMatching(/^It has been applied/)]);
+});
+
+test.for([
+  ['DeleteMessageBatch', denied],
+  ['SendMessageBatch', unconfirmed],
+])('an edit stays if the original is back in its queue, after %s failed', async ([operation, fault], context) => {
+  const shop = await openWithTypo(context);
+  const mend = shop.on(operation, fault);
   await shop.redrive().catch(() => {});
   mend();
   shop.aws.clock.advance(1_000_000);
-  expect((await shop.redrive({}, { body })).whys).toEqual([expect.stringMatching(/^It has been sent back/)]);
+  expect((await shop.redrive({}, { body })).whys).toEqual([expect.stringMatching(/^It may have been sent back/)]);
   await shop.consume();
   expect(await shop.balance()).toBe(100);
 });
