@@ -21,6 +21,7 @@ export type Happening = { readonly job: string } & (
       readonly onceId?: string;
       readonly run?: number;
       readonly timer?: Timer;
+      readonly isEdited?: true;
     }
   /** Jobs that committed together have one `transaction`. */
   | {
@@ -41,6 +42,8 @@ export type Happening = { readonly job: string } & (
   | { readonly type: 'served' }
   /** An answer: the bank has declined, a bound was broken, or the user's code has refused for good. */
   | { readonly type: 'turned down' }
+  /** The original of an edit that has arrived. */
+  | { readonly type: 'replaced letter discarded' }
   | { readonly type: 'paid'; readonly receipt: string; readonly amount: number }
   /** A call's signal was aborted while it waited for the bank. */
   | { readonly type: 'cut off'; readonly faultsSoFar: number }

@@ -1,4 +1,5 @@
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { arrivalOf } from '../../../lib/keeper/arrival.js';
 import { readProgress, summariesOf } from '../../../lib/store/progress.js';
 import { Store } from '../../../lib/store/store.js';
 import type { Wire } from '../../../lib/tools/local/index.js';
@@ -138,18 +139,30 @@ export class Operator {
     const sound = letters.filter(({ job, reason }, at) => (!job.flaw || inSql[at]) && reason !== 'StepsChanged');
     if (sound.length === 0) return;
     const outOfOrder = !this.world.stormy && sound.length < letters.length;
-    const halfEdited: Letter[] = [];
+    const replaced: Letter[] = [];
     const onVerdict = (verdict: Verdict): void => {
       const isRefused = verdict.outcome === 'stays' && verdict.why.text.startsWith('An edit of it');
-      if (isRefused) halfEdited.push(...letters.filter(({ id }) => id === verdict.id));
+      if (isRefused) replaced.push(...letters.filter(({ id }) => id === verdict.id));
     };
     await redrive(access, outOfOrder ? { ids: sound.map(({ id }) => id) } : {}, { outOfOrder, onVerdict });
-    // The refusal says to repeat an edit that was cut short. If steps forbid that, they force it, as no edit changes a key.
-    for (const letter of halfEdited) {
-      if (all(this.world.history, 'applied', letter.job.id).length === 0) this.#mended.delete(letter.job);
-      await this.#mend(access, letter);
-      await redrive(access, { ids: [letter.id] }, { force: true, outOfOrder: true, onVerdict: () => {} });
+    for (const letter of replaced) await this.#dropOrEditAgain(access, letter);
+  }
+
+  /** As the refusal says. No checker excuses this discard, since the edit must stand in for the letter. */
+  async #dropOrEditAgain(access: DlqAccess, letter: Letter): Promise<void> {
+    const { world } = this;
+    const { id, job } = letter;
+    if (all(world.history, 'arrived', job.id).some(({ isEdited }) => isEdited)) {
+      const onVerdict = ({ outcome }: Verdict): void => {
+        if (outcome === 'discarded') world.record({ type: 'replaced letter discarded', job: job.id });
+      };
+      await discard(access, { ids: [id] }, () => {}, { keepSteps: true, onVerdict });
+      return;
     }
+    this.#mended.delete(job);
+    await this.#mend(access, letter);
+    // If steps forbid the edit, they force the original, as no edit changes a key.
+    await redrive(access, { ids: [id] }, { force: true, outOfOrder: true, onVerdict: () => {} });
   }
 
   /** As the manual says, a letter with an SQL step that may have committed is redriven, even if it is beyond help. */
@@ -194,10 +207,10 @@ export class Operator {
 
   #lettersOf(queue: QueueName): Letter[] {
     const { services, scenario } = this.world;
-    return services.peek(urlOf(dlqOf(queue))).map(({ MessageId, Body, MessageAttributes }) => ({
-      id: MessageId,
-      job: scenario.jobs.get(readBody(Body).job) as Job,
-      reason: failureOf(MessageAttributes).reason,
+    return services.peek(urlOf(dlqOf(queue))).map((message) => ({
+      id: arrivalOf(message).id,
+      job: scenario.jobs.get(readBody(message.Body).job) as Job,
+      reason: failureOf(message.MessageAttributes).reason,
     }));
   }
 

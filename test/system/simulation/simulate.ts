@@ -33,7 +33,14 @@ const MOST_HAPPENINGS = 5000;
 /** The longest that the operator goes without a look at the store. */
 const LONGEST_PAUSE_MINUTES = 60;
 
-const PROGRESS: readonly Happening['type'][] = ['applied', 'requested', 'settled', 'to be edited', 'to be discarded'];
+const PROGRESS: readonly Happening['type'][] = [
+  'applied',
+  'requested',
+  'settled',
+  'to be edited',
+  'to be discarded',
+  'replaced letter discarded',
+];
 
 /** One run, which the seed decides in full. It takes over the process's clock, so runs go one after another. */
 export async function simulate(seed: number, { onTrace, saboteur }: Extras = {}): Promise<Run> {

@@ -189,7 +189,8 @@ export class Witness {
     const timer = dueAt === undefined ? undefined : { dueAt, visibleAt: Date.now() + DelaySeconds * 1000 };
     if (timer && caller?.name.startsWith('sweeper')) world.count('timer sent by the sweeper');
     if (DelaySeconds > 0) world.count('timer hidden by its queue');
-    world.record({ type: 'arrived', job, queue: queue as QueueName, onceId, run, timer });
+    const isEdited = MessageAttributes?.['once.edit'] && true;
+    world.record({ type: 'arrived', job, queue: queue as QueueName, onceId, run, timer, isEdited });
   }
 
   #isNew(queue: string, messageId: string): boolean {
