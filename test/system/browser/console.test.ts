@@ -158,7 +158,7 @@ test('an outage has its line, and an unknown call is settled', async (context) =
   await see('settled as made');
   expect((await store.read(claim.pk)).steps).toEqual([
     { name: 'fee', kind: 'step', state: 'not-made' },
-    { name: 'bank', kind: 'call', state: 'done', result: '{"ref":7}' },
+    { name: 'bank', kind: 'call', state: 'done', rank: 1, result: '{"ref":7}' },
   ]);
 });
 
