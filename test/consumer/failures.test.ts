@@ -1,4 +1,5 @@
 import { PermanentError, RetryLater } from 'sqs-once';
+import { ServiceError } from 'sqs-once/testing';
 import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { sleep, useVirtualTime } from '../support/virtual-time.js';
 import { createWorld, credit, denied, lambdaContext, never } from '../support/world.js';
@@ -81,6 +82,17 @@ describe('a retry', () => {
     world.fault('ChangeMessageVisibilityBatch', denied);
     const id = await world.send({ id: 'transient' });
     expect((await world.poll(world.lambda(obey))).failed).toEqual([id]);
+  });
+
+  test('gets no delay once its invocation has ended, since that could outlast the retention', async () => {
+    useVirtualTime();
+    const world = await createWorld();
+    const failLate = () => sleep(60_000).then(() => new ServiceError('InternalError', 'Busy', { status: 500 }));
+    world.fault('ChangeMessageVisibilityBatch', failLate, 1);
+    const id = await world.send({ id: 'transient' });
+    expect((await world.poll(world.lambda(obey), { timeoutSeconds: 3 })).failed).toEqual([id]);
+    await sleep(120_000);
+    expect(world.delays()).toHaveLength(1);
   });
 
   test.each([

@@ -155,6 +155,7 @@ export async function runBatch(
     return isRetry(outcome) && !finished.has(messageId) ? { ...outcome, messageId } : [];
   });
   await answer.race(Promise.allSettled([acknowledge(false), outages.finish()])).catch(() => {});
+  queue.close();
   workspace.close();
   return retries;
 }

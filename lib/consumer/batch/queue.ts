@@ -31,6 +31,7 @@ const UNKNOWN_LIMITS = { maxReceiveCount: Infinity, queueRetentionSeconds: Infin
 export class SourceQueue {
   readonly fifo: boolean;
   #reading: Promise<Rules> | undefined;
+  readonly #open = new AbortController();
 
   constructor(
     private readonly settings: ConsumerSettings,
@@ -67,8 +68,16 @@ export class SourceQueue {
     return this.#inBatches(
       "Could not set a retry's delay; the queue's visibility timeout applies",
       delays.map(([{ receiptHandle }, seconds]) => ({ ReceiptHandle: receiptHandle, VisibilityTimeout: seconds })),
-      (Entries) => this.settings.sqs.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.url, Entries })),
+      (Entries) =>
+        this.settings.sqs.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.url, Entries }), {
+          abortSignal: this.#open.signal,
+        }),
     );
+  }
+
+  /** A delay counts from its request. One that the SDK repeats in a later invocation could outlast the queue's retention. */
+  close(): void {
+    this.#open.abort(new Error('The invocation ended first.'));
   }
 
   async #readLimits(): Promise<void> {
