@@ -141,8 +141,7 @@ export class Operator {
     const outOfOrder = !this.world.stormy && sound.length < letters.length;
     const replaced: Letter[] = [];
     const onVerdict = (verdict: Verdict): void => {
-      const isRefused = verdict.outcome === 'stays' && verdict.why.text.startsWith('An edit of it');
-      if (isRefused) replaced.push(...letters.filter(({ id }) => id === verdict.id));
+      if (isReplaced(verdict)) replaced.push(...letters.filter(({ id }) => id === verdict.id));
     };
     await redrive(access, outOfOrder ? { ids: sound.map(({ id }) => id) } : {}, { outOfOrder, onVerdict });
     for (const letter of replaced) await this.#dropOrEditAgain(access, letter);
@@ -172,20 +171,23 @@ export class Operator {
   }
 
   /** Tries a job's remedy once, and on a refusal insists only if the scenario says so. */
-  async #mend(access: DlqAccess, { id, job, reason }: Letter): Promise<void> {
+  async #mend(access: DlqAccess, letter: Letter): Promise<void> {
     const { world } = this;
+    const { id, job, reason } = letter;
     const remedy = this.#mended.has(job) ? undefined : job.remedy;
     if (!remedy && !(reason === 'StepsChanged' && job.keepsSteps)) return;
     this.#mended.add(job);
 
     // The refusal of a discard says to redrive such a letter first.
     const mayInsist = job.keepsSteps && !(remedy === 'discard' && (await this.#mayHoldUnsent(job)));
+    let wasReplaced = false;
     const attempt = async (keepSteps: boolean): Promise<void> => {
       if (keepSteps) world.record({ type: 'kept steps', job: job.id });
       if (remedy) world.record({ type: remedy === 'edit' ? 'to be edited' : 'to be discarded', job: job.id });
       let isRefused = false;
       const onVerdict = (verdict: Verdict): void => {
         isRefused = verdict.outcome === 'stays' && ['has-steps', 'steps-unknown'].includes(verdict.why.cause);
+        wasReplaced = isReplaced(verdict);
         if (isRefused) world.count('letter with steps refused');
         if (verdict.outcome === 'discarded') world.count('letter discarded');
         if (verdict.outcome === 'moved') world.count(remedy ? 'letter edited' : 'changed steps passed by');
@@ -203,6 +205,7 @@ export class Operator {
     };
     // A plain redrive of changed steps is not refused, and would only bring the letter back.
     await attempt(!remedy);
+    if (wasReplaced && !remedy) await this.#dropOrEditAgain(access, letter);
   }
 
   #lettersOf(queue: QueueName): Letter[] {
@@ -217,6 +220,10 @@ export class Operator {
   #attend(work: (process: Process) => Promise<unknown>): Promise<void> {
     return attend(this.world, this.network, 'operator', work);
   }
+}
+
+function isReplaced(verdict: Verdict): boolean {
+  return verdict.outcome === 'stays' && verdict.why.text.startsWith('An edit of it');
 }
 
 function hasSql(job: Job): boolean {
