@@ -20,7 +20,7 @@ const MAX_WRITE_ROUNDS = 12;
  * commit. So a copy of the message that has missed anything can write nothing until it has caught up.
  */
 export class Journal {
-  /** Rises whenever the item turns out to have been written by someone else. */
+  /** Rises whenever the item turns out to hold what the run has missed, mostly a write by someone else. */
   overtakes = 0;
   /** The record of a copy that has committed meanwhile. */
   committed: CommittedItem | undefined;
@@ -28,6 +28,7 @@ export class Journal {
   readonly #ownWrites = new Set<string>();
   readonly #deferred = new Map<string, Step>();
   #isOwner = true;
+  #lastRankBetweenWrites = 0;
   #lastTurn: Promise<unknown> | undefined;
 
   constructor(
@@ -106,6 +107,7 @@ export class Journal {
   rank(kind: Step['kind'], name: string): Promise<number> {
     return this.inTurn(async () => {
       const rank = this.rankOf(kind, name) ?? this.#log.nextRank();
+      this.#lastRankBetweenWrites = Math.max(this.#lastRankBetweenWrites, rank);
       const deferred = this.#deferred.get(name);
       if (deferred && hasEnded(deferred)) this.defer({ ...deferred, rank });
       return rank;
@@ -143,10 +145,12 @@ export class Journal {
   /** Takes what the store holds for the truth. Call it in turn, or while no run is under way. */
   async adopt(stored: KeyItem | undefined): Promise<void> {
     if (!stored || (stored.kind === 'progress' && stored.revision <= (this.item?.revision ?? 0))) return;
+    const isOutOfOrder = stored.kind === 'progress' && stored.steps.some((step) => this.#comesTooLate(step));
     if (stored.kind === 'progress') await this.#log.load(stored);
     else this.committed = stored;
-    if (this.#ownWrites.has(stored.writeId)) return;
-    this.overtakes++;
+    const isOwn = this.#ownWrites.has(stored.writeId);
+    if (!isOwn || isOutOfOrder) this.overtakes++;
+    if (isOwn) return;
     this.#isOwner = false;
     this.#deferred.clear();
   }
@@ -181,6 +185,13 @@ export class Journal {
   async #hasLanded({ writeId }: ProgressItem): Promise<boolean> {
     await this.#refresh().catch(() => {});
     return this.item?.writeId === writeId;
+  }
+
+  /** A step's commit that has landed unheard may rank ahead of an ending that the handler has got meanwhile. */
+  #comesTooLate({ name, kind, state, rank = 0 }: Step): boolean {
+    return (
+      kind === 'step' && state === 'done' && rank < this.#lastRankBetweenWrites && this.find(name)?.state !== 'done'
+    );
   }
 
   async #refresh(): Promise<void> {

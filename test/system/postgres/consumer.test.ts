@@ -3,7 +3,7 @@ import { PermanentError, RetryLater } from 'sqs-once';
 import { tracing } from 'sqs-once/otel';
 import { describe, expect, test, vi } from 'vitest';
 import { recordSpans } from '../../support/spans.js';
-import { deferred, denied, lambdaContext, never } from '../../support/world.js';
+import { cancelled, deferred, denied, lambdaContext, never } from '../../support/world.js';
 import { HOUR, LIBRARIES, useServer } from './ledger.js';
 
 const createLedger = useServer();
@@ -433,4 +433,35 @@ test('applies no part of such an operation when it outlasts the deadline, with n
   await expect.poll(() => relay.sent, { timeout: 10_000 }).toContain('INSERT INTO "public"."accounts"');
   await expect.poll(openTransactions, { timeout: 10_000 }).toEqual([]);
   expect(await query("SELECT id FROM accounts WHERE id = 'c'")).toEqual([]);
+});
+
+test("nothing begins after an SQL step that has overtaken a step's unheard commit", async () => {
+  const { world, database, work } = await createLedger('pg');
+  const [landed, credited] = [deferred(), deferred()];
+  world.fault(
+    'TransactWriteItems',
+    (_input, next) => next().then(() => cancelled('None', 'ConditionalCheckFailed')),
+    1,
+  );
+  const ordersAtPayment = [];
+  let tries = 0;
+  const takeFee = async (tx) => {
+    await tx.get({ TableName: 'accounts', Key: { id: 'a' } });
+    if (tries++ === 0) return;
+    landed.resolve();
+    await credited.promise;
+  };
+  const lambda = world.lambda(async ({ body }, tx) => {
+    const order = [];
+    const creditAndPay = async () => {
+      await tx.sql('credit', database, (sql, tx) => landed.promise.then(() => work(body)(sql, tx)));
+      order.push('credit');
+      const pay = () => ordersAtPayment.push([...order]) && credited.resolve();
+      await tx.call('pay', pay, { ifUnknown: 'repeat' }).finally(credited.resolve);
+    };
+    await Promise.all([creditAndPay(), tx.step('fee', takeFee).then(() => order.push('fee'))]);
+  });
+  await world.send({ id: 'p1' });
+  expect((await world.poll(lambda)).failed).toEqual([]);
+  expect(ordersAtPayment).toEqual([['fee', 'credit']]);
 });
