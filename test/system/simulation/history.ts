@@ -42,8 +42,8 @@ export type Happening = { readonly job: string } & (
   | { readonly type: 'served' }
   /** An answer: the bank has declined, a bound was broken, or the user's code has refused for good. */
   | { readonly type: 'turned down' }
-  /** The original of an edit that has arrived. */
-  | { readonly type: 'replaced letter discarded' }
+  /** A withdrawn timer's, or the original of an edit that has arrived. */
+  | { readonly type: 'void letter discarded' }
   | { readonly type: 'paid'; readonly receipt: string; readonly amount: number }
   /** A call's signal was aborted while it waited for the bank. */
   | { readonly type: 'cut off'; readonly faultsSoFar: number }

@@ -139,29 +139,31 @@ export class Operator {
     const sound = letters.filter(({ job, reason }, at) => (!job.flaw || inSql[at]) && reason !== 'StepsChanged');
     if (sound.length === 0) return;
     const outOfOrder = !this.world.stormy && sound.length < letters.length;
-    const replaced: Letter[] = [];
-    const onVerdict = (verdict: Verdict): void => {
-      if (isReplaced(verdict)) replaced.push(...letters.filter(({ id }) => id === verdict.id));
-    };
+    const verdicts: Verdict[] = [];
+    const onVerdict = (verdict: Verdict): void => void verdicts.push(verdict);
     await redrive(access, outOfOrder ? { ids: sound.map(({ id }) => id) } : {}, { outOfOrder, onVerdict });
-    for (const letter of replaced) await this.#dropOrEditAgain(access, letter);
+    for (const verdict of verdicts)
+      for (const letter of letters.filter(({ id }) => id === verdict.id)) await this.#heed(access, letter, verdict);
   }
 
-  /** As the refusal says. No checker excuses this discard, since the edit must stand in for the letter. */
-  async #dropOrEditAgain(access: DlqAccess, letter: Letter): Promise<void> {
+  /** Does what a refusal says. No checker excuses such a discard, since it must lose nothing. */
+  async #heed(access: DlqAccess, letter: Letter, verdict: Verdict | undefined): Promise<void> {
+    if (verdict?.outcome !== 'stays') return;
     const { world } = this;
     const { id, job } = letter;
-    if (all(world.history, 'arrived', job.id).some(({ isEdited }) => isEdited)) {
+    const isReplaced = verdict.why.text.startsWith('An edit of it');
+    const hasEditArrived = isReplaced && all(world.history, 'arrived', job.id).some(({ isEdited }) => isEdited);
+    if (hasEditArrived || verdict.why.cause === 'timer-withdrawn') {
       const onVerdict = ({ outcome }: Verdict): void => {
-        if (outcome === 'discarded') world.record({ type: 'replaced letter discarded', job: job.id });
+        if (outcome === 'discarded') world.record({ type: 'void letter discarded', job: job.id });
       };
       await discard(access, { ids: [id] }, () => {}, { keepSteps: true, onVerdict });
-      return;
+    } else if (isReplaced) {
+      this.#mended.delete(job);
+      await this.#mend(access, letter);
+      // If steps forbid the edit, they force the original, as no edit changes a key.
+      await redrive(access, { ids: [id] }, { force: true, outOfOrder: true, onVerdict: () => {} });
     }
-    this.#mended.delete(job);
-    await this.#mend(access, letter);
-    // If steps forbid the edit, they force the original, as no edit changes a key.
-    await redrive(access, { ids: [id] }, { force: true, outOfOrder: true, onVerdict: () => {} });
   }
 
   /** As the manual says, a letter with an SQL step that may have committed is redriven, even if it is beyond help. */
@@ -180,14 +182,14 @@ export class Operator {
 
     // The refusal of a discard says to redrive such a letter first.
     const mayInsist = job.keepsSteps && !(remedy === 'discard' && (await this.#mayHoldUnsent(job)));
-    let wasReplaced = false;
+    let last: Verdict | undefined;
     const attempt = async (keepSteps: boolean): Promise<void> => {
       if (keepSteps) world.record({ type: 'kept steps', job: job.id });
       if (remedy) world.record({ type: remedy === 'edit' ? 'to be edited' : 'to be discarded', job: job.id });
       let isRefused = false;
       const onVerdict = (verdict: Verdict): void => {
         isRefused = verdict.outcome === 'stays' && ['has-steps', 'steps-unknown'].includes(verdict.why.cause);
-        wasReplaced = isReplaced(verdict);
+        last = verdict;
         if (isRefused) world.count('letter with steps refused');
         if (verdict.outcome === 'discarded') world.count('letter discarded');
         if (verdict.outcome === 'moved') world.count(remedy ? 'letter edited' : 'changed steps passed by');
@@ -205,7 +207,7 @@ export class Operator {
     };
     // A plain redrive of changed steps is not refused, and would only bring the letter back.
     await attempt(!remedy);
-    if (wasReplaced && !remedy) await this.#dropOrEditAgain(access, letter);
+    if (!remedy) await this.#heed(access, letter, last);
   }
 
   #lettersOf(queue: QueueName): Letter[] {
@@ -220,10 +222,6 @@ export class Operator {
   #attend(work: (process: Process) => Promise<unknown>): Promise<void> {
     return attend(this.world, this.network, 'operator', work);
   }
-}
-
-function isReplaced(verdict: Verdict): boolean {
-  return verdict.outcome === 'stays' && verdict.why.text.startsWith('An edit of it');
 }
 
 function hasSql(job: Job): boolean {

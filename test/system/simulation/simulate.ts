@@ -39,7 +39,7 @@ const PROGRESS: readonly Happening['type'][] = [
   'settled',
   'to be edited',
   'to be discarded',
-  'replaced letter discarded',
+  'void letter discarded',
 ];
 
 /** One run, which the seed decides in full. It takes over the process's clock, so runs go one after another. */
