@@ -13,14 +13,14 @@ import { isFifo, MAX_BATCH_ENTRIES, messageBytes } from '../../message/limits.js
 import { type DlqAccess, dlqAccess } from '../operations/access.js';
 import { isHomeOf } from '../operations/destinations.js';
 import { withEditTrace } from '../operations/edit-trace.js';
-import { type Exported, isEdited, oneVersionEach, readExportLine } from '../operations/export.js';
+import { type Exported, isEdited, readExportLine } from '../operations/export.js';
 import { type Finished, finishedOf } from '../operations/finished-steps.js';
 import { dependsOnSteps, type Resumed, resume, stepsAtStake } from '../operations/keep-steps.js';
 import { Unsendable } from '../operations/problems.js';
 import { type Queue, queueUrlOf, readQueue } from '../operations/queue.js';
 import { Recorder, unrecordedRemarks } from '../operations/recorder.js';
 import { checkSendable, resendAttributes } from '../operations/resend.js';
-import { type Checked, type Pasts, ResendGuard, unguardedRemarks } from '../operations/resend-guard.js';
+import { type Checked, oneVersionEach, type Pasts, ResendGuard, unguardedRemarks } from '../operations/resend-guard.js';
 import { Sender, type SendRequest } from '../operations/sender.js';
 import { stepNames } from '../operations/steps.js';
 import { counted } from '../operations/text.js';
@@ -80,8 +80,7 @@ export async function send(body: string | undefined, options: SendOptions): Prom
   const checkVersion = oneVersionEach();
   for await (const request of requests()) {
     isOneArray = ++total === 1 && Array.isArray(request.json);
-    const { exported } = request;
-    if (exported && !options.force) await at(request, () => checkVersion(exported));
+    if (!options.force) await at(request, () => checkVersion(request));
   }
   if (isOneArray && options.file && !options.asOne) {
     throw new Error(`${options.file} is one JSON array. Put each message on its own line, or pass --as-one.`);

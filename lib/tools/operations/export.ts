@@ -1,6 +1,6 @@
 import { type DeadLetter, isFailure, isOptionalText, isTime } from '../../keeper/letter.js';
 import { isPlace } from '../../keeper/order.js';
-import { editKeys, type Sourced, versionOf } from '../../keeper/versions.js';
+import { type Sourced, versionOf } from '../../keeper/versions.js';
 import { isAttribute } from '../../message/attributes.js';
 import { isObject, type JsonObject, parseIfJson, stringifyJson } from '../../message/json.js';
 import { hasTakenEffect } from '../../store/progress.js';
@@ -29,21 +29,6 @@ export interface Exported extends Resendable, FailedMessage, Sourced {
 export function isEdited(line: Exported): boolean {
   if (line.checksum !== undefined) return line.checksum !== versionOf(line);
   return line.failure?.steps?.some(hasTakenEffect) ?? false;
-}
-
-/** Gives a check for the lines of one file, in turn. It throws `Unsendable` for a second version of one message. */
-export function oneVersionEach(): (line: Exported) => void {
-  const sentAs = new Map<string, string>();
-  return (line) => {
-    const version = isEdited(line) ? versionOf(line) : 'unchanged';
-    for (const key of editKeys(line.checksum ?? versionOf(line), line)) {
-      if ((sentAs.get(key) ?? version) !== version) {
-        const text = 'An earlier line is another version of this message. Keep only one, or it could be applied twice.';
-        throw new Unsendable(text, 'could-apply-twice');
-      }
-      sentAs.set(key, version);
-    }
-  };
 }
 
 /** The line carries the consumer's retention, which `send` may have no other way to learn. */

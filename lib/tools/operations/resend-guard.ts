@@ -29,6 +29,8 @@ interface NewEdit {
 
 /** What `check` gives, and `send` needs with each request. */
 export interface Checked {
+  /** Where an edit of this letter is on record. Any other version of it shares one of them. */
+  readonly keys?: readonly string[];
   readonly edit?: NewEdit;
   /** Where to note an unchanged send that stays in doubt. One that is confirmed gets a fate. */
   readonly ifInDoubt?: Note;
@@ -110,7 +112,7 @@ export class ResendGuard {
     if (risk && !this.force) throw new Unsendable(risk, 'could-apply-twice');
     const edit = edited && { version, earlier: past.edits };
     const ifInDoubt = edited || letter.id === undefined ? undefined : { pk: editKey(letter.id), version };
-    return { edit, ifInDoubt, risk: risk ?? handover };
+    return { keys: past.edits.map(({ pk }) => pk), edit, ifInDoubt, risk: risk ?? handover };
   }
 
   /** Puts edits on record ahead of their sends, and takes back those that SQS has surely not taken. */
@@ -183,6 +185,21 @@ export class ResendGuard {
       return undefined;
     });
   }
+}
+
+/** Gives a check for the lines of one file, in turn. It throws `Unsendable` for a second version of one message. */
+export function oneVersionEach(): (line: Checked) => void {
+  const sentAs = new Map<string, string>();
+  return ({ keys = [], edit }) => {
+    const version = edit?.version ?? 'unchanged';
+    for (const key of keys) {
+      if ((sentAs.get(key) ?? version) !== version) {
+        const text = 'An earlier line is another version of this message. Keep only one, or it could be applied twice.';
+        throw new Unsendable(text, 'could-apply-twice');
+      }
+      sentAs.set(key, version);
+    }
+  };
 }
 
 /** It is not `incomplete`, since the action itself is done. */
